@@ -1,0 +1,97 @@
+"""The schema that config.yml and job files share."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from nightloom.config.context import CompactionSettings, ContextPromotion, FoldSettings
+from nightloom.config.models import Effort, ModelRoles, ModelSettings, ProviderSettings, Retry
+from nightloom.config.section import NonBlank, OneOrMore, Section
+
+
+class DiffRules(Section):
+    """What a patch may touch. Patterns are written as in .gitignore."""
+
+    protect: OneOrMore = ()
+    """Files that must not change, besides CI files and whatever defines the checks."""
+    allow: OneOrMore = ()
+    """Files for which the default protections are lifted."""
+    max_files: PositiveInt | None = None
+    """The most files that a patch may change."""
+
+
+class Limits(Section):
+    """Each spans all attempts at a session, with summaries and memory included."""
+
+    usd: PositiveFloat = 10
+    """Dollars for one session."""
+    tokens: PositiveInt = 20_000_000
+    """Input and output tokens. Unless set, it applies only to models with no known price."""
+    turns: PositiveInt = 500
+    """Model replies."""
+    minutes: PositiveFloat = 120
+    """Working time."""
+    command_seconds: PositiveFloat = 600
+    """Time for one command: the model's, `setup` or a check."""
+    fleet_usd: PositiveFloat | None = None
+    """Dollars shared by all repositories of a run."""
+
+
+class SandboxSettings(Section):
+    mode: Literal["auto", "none"] = "auto"
+    """`none` runs commands with all the rights of the user."""
+    network: bool = False
+    """Whether the model's commands may reach other hosts. `setup` and checks always may."""
+    read: OneOrMore = ()
+    """More paths that commands may read."""
+    write: OneOrMore = ()
+    """More folders that commands may write."""
+
+
+class Job(Section):
+    """What to do, where, and how to tell that it worked."""
+
+    name: NonBlank | None = None
+    """Names the job's branch, runs and deployment."""
+    task: OneOrMore = ()
+    """The prompt, or a list of prompts that run one after another."""
+    repos: OneOrMore = ()
+    """Paths or URLs of git repositories. The default is the current folder."""
+    ref: NonBlank | None = None
+    """The branch, tag or commit to start from. The default is the repository's HEAD."""
+    attach: OneOrMore = ()
+    """Text files, such as CI logs, that the model can search. Up to 50 MB each."""
+    needed_if: NonBlank | None = None
+    """A command: exit 0 means there is work to do, 1 skips the repository."""
+    setup: OneOrMore = ()
+    """Commands that install what the checks need."""
+    verify: OneOrMore = ()
+    """Commands that must pass afterwards."""
+    keep_green: OneOrMore = ()
+    """Commands that must pass before and afterwards."""
+    attempts: PositiveInt = 3
+    """How often the model may hand in its work."""
+    diff: DiffRules = Field(default_factory=DiffRules)
+    limits: Limits = Field(default_factory=Limits)
+    env: OneOrMore = ()
+    """Names of further variables that commands may see."""
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+
+    model: NonBlank | None = None
+    """`provider/id`. The default depends on which API key is set."""
+    thinking: Effort | None = None
+    """How much the model reasons. The default is the provider's."""
+    model_roles: ModelRoles = Field(default_factory=ModelRoles)
+    models: dict[str, ModelSettings] = Field(default_factory=dict)
+    """Adds to or overrides the catalogue, by `provider/id`."""
+    providers: dict[str, ProviderSettings] = Field(default_factory=dict)
+    """Further servers, by the name used in `provider/id`."""
+    retry: Retry = Field(default_factory=Retry)
+
+    context_promotion: ContextPromotion = Field(default_factory=ContextPromotion)
+    compaction: CompactionSettings = Field(default_factory=CompactionSettings)
+    fold: FoldSettings = Field(default_factory=FoldSettings)
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.verify + self.keep_green))

@@ -1,0 +1,1 @@
+"""Model APIs: a pure encoder and decoder for each, behind one HTTP function."""

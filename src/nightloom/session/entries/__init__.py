@@ -1,0 +1,36 @@
+"""The typed entries of a session's log. docs/architecture.md describes the stored format."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from nightloom.session.entries.context import ContextEntry
+from nightloom.session.entries.conversation import Aside, Attachment, Prompt, Reply, ToolResult
+from nightloom.session.entries.lifecycle import (
+    Base,
+    Baseline,
+    Claim,
+    End,
+    Patch,
+    Start,
+    Steer,
+    Verdict,
+)
+
+Entry = Annotated[
+    Start
+    | Claim
+    | Steer
+    | Base
+    | Baseline
+    | Verdict
+    | Patch
+    | End
+    | Prompt
+    | Reply
+    | ToolResult
+    | Aside
+    | Attachment
+    | ContextEntry,
+    Field(discriminator="type"),
+]

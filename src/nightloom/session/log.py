@@ -1,0 +1,188 @@
+"""The append-only log that is a session's only state."""
+
+import gzip
+import hashlib
+import threading
+import zlib
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol, TypeVar, cast
+
+from nightloom.errors import BadInput, LostSession, StoreError
+from nightloom.providers.messages import Image
+from nightloom.session import codec
+from nightloom.session.codec import E, Mask
+from nightloom.session.entries import Entry
+from nightloom.session.entries.base import StoredImage
+from nightloom.session.entries.lifecycle import Start
+from nightloom.session.keys import SessionKeys
+from nightloom.store import Store
+
+# A remote store also gets a copy of each run of this many entries, to load in one request.
+BUNDLE_SIZE = 128
+
+
+class Projection(Protocol):
+    """A function of the log, computed one entry at a time so that no turn rereads the rest."""
+
+    def apply(self, entry: Entry) -> None: ...
+
+
+P = TypeVar("P", bound=Projection)
+
+
+class SessionLog:
+    def __init__(self, store: Store, session: str, mask: Mask = str) -> None:
+        self.store = store
+        self.session = session
+        self.keys = SessionKeys(session)
+        self.mask = mask
+        self.entries: list[Entry] = []
+        self._projections: dict[type[Any], tuple[Any, int]] = {}
+        self._lock = threading.RLock()
+        self._writer = ThreadPoolExecutor(1, "log-writer")
+        self._last_write: Future[None] | None = None
+
+    @classmethod
+    def load(cls, store: Store, session: str, mask: Mask = str) -> "SessionLog":
+        log = cls(store, session, mask)
+        log.catch_up()
+        if not log.entries:
+            raise BadInput(
+                f"There is no session {session} in {store.location}: `nightloom list` shows them."
+            )
+        return log
+
+    @property
+    def start(self) -> Start:
+        return cast(Start, self.entries[0])
+
+    def latest(self, kind: type[E]) -> E | None:
+        return cast("E | None", self.view(_Latest).by_type.get(kind))
+
+    def every(self, kind: type[E]) -> list[E]:
+        return [entry for entry in self.entries if isinstance(entry, kind)]
+
+    def view(self, kind: type[P]) -> P:
+        """The projection `kind`, brought up to date. Its constructor takes no arguments."""
+        with self._lock:
+            projection, seen = self._projections.get(kind) or (kind(), 0)
+            for entry in self.entries[seen:]:
+                projection.apply(entry)
+            self._projections[kind] = projection, len(self.entries)
+            return cast(P, projection)
+
+    def catch_up(self) -> None:
+        """Read the entries that the store has and this object lacks."""
+        self._last_write = None
+        if self.store.is_remote and not self.entries:
+            self._read_bundles()
+        known = len(self.entries)
+        stored = self.store.scan(self.keys.entries, after=self.keys.entry(known))
+        # Numbers come from the count, not the listing, so a gap shows up as a missing entry.
+        keys = [self.keys.entry(known + offset + 1) for offset in range(len(stored))]
+        for key, data in zip(keys, self.store.read_many(keys), strict=True):
+            self._add_stored(data, key)
+
+    def append(self, entry: E) -> E:
+        """Store the entry and return it as stored. After one failure, every append fails."""
+        with self._lock:
+            self.flush()
+            entry = codec.masked(entry, len(self.entries) + 1, self.mask)
+            self._last_write = self._writer.submit(self._write, entry)
+            self.flush()
+            self.entries.append(cast(Entry, entry))
+            return entry
+
+    def append_behind(self, entry: E, complete: Callable[[E], E]) -> E:
+        """Show the entry to projections now; store `complete(entry)` while the caller goes on.
+
+        Nothing is stored after it until it is. Call `flush` before acting on the world.
+        """
+
+        def complete_and_write() -> None:
+            self.entries[entry.id - 1] = cast(Entry, completed := complete(entry))
+            self._write(completed)
+
+        with self._lock:
+            self.flush()
+            entry = codec.masked(entry, len(self.entries) + 1, self.mask)
+            self.entries.append(cast(Entry, entry))
+            self._last_write = self._writer.submit(complete_and_write)
+            return entry
+
+    def flush(self) -> None:
+        if self._last_write:
+            self._last_write.result()
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+    def put_blob(self, data: bytes) -> str:
+        digest = hashlib.sha256(data).hexdigest()
+        self.store.create(self.keys.blob(digest), gzip.compress(data, 3, mtime=0))
+        return digest
+
+    def blob(self, digest: str) -> bytes:
+        key = self.keys.blob(digest)
+        data = self._unzip(self.store.read(key), key)
+        if hashlib.sha256(data).hexdigest() != digest:
+            raise StoreError(f"{self._place(key)} is corrupt: restore it from a backup.")
+        return data
+
+    def put_image(self, image: Image) -> StoredImage:
+        return StoredImage(
+            blob=self.put_blob(image.data),
+            media_type=image.media_type,
+            width=image.width,
+            height=image.height,
+        )
+
+    def image(self, stored: StoredImage) -> Image:
+        return Image(stored.media_type, self.blob(stored.blob), stored.width, stored.height)
+
+    def _write(self, entry: E) -> None:
+        key, data = self.keys.entry(entry.id), codec.encode(entry)
+        # When the store's answer to a write is lost, the retry finds our own bytes there.
+        if not self.store.create(key, data) and self.store.read(key) != data:
+            raise LostSession(
+                f"Another process took over session {self.session}, so this one stopped: "
+                f"`nightloom show {self.session}` has its progress."
+            )
+        if self.store.is_remote and entry.id % BUNDLE_SIZE == 0:
+            earlier = self.entries[entry.id - BUNDLE_SIZE : entry.id - 1]
+            lines = b"".join(map(codec.encode, earlier)) + data
+            self.store.create(self.keys.bundle(entry.id), gzip.compress(lines, 6, mtime=0))
+
+    def _read_bundles(self) -> None:
+        keys = [item.key for item in self.store.scan(self.keys.bundles)]
+        for key, data in zip(keys, self.store.read_many(keys), strict=True):
+            last = int(key.rpartition("/")[2].partition(".")[0])
+            # A process that died between an entry and its bundle left a gap.
+            gap = [self.keys.entry(n) for n in range(len(self.entries) + 1, last - BUNDLE_SIZE + 1)]
+            for entry_key, entry_data in zip(gap, self.store.read_many(gap), strict=True):
+                self._add_stored(entry_data, entry_key)
+            for line in self._unzip(data, key).split(b"\n")[:-1]:
+                self._add_stored(line, key)
+
+    def _add_stored(self, data: bytes | None, key: str) -> None:
+        self.entries.append(codec.decode(data, len(self.entries) + 1, self._place(key)))
+
+    def _unzip(self, data: bytes | None, key: str) -> bytes:
+        if data is None:
+            raise StoreError(f"{self._place(key)} is missing: restore it from a backup.")
+        try:
+            return gzip.decompress(data)
+        except (OSError, EOFError, zlib.error) as error:
+            raise StoreError(f"{self._place(key)} is corrupt: restore it from a backup.") from error
+
+    def _place(self, key: str) -> str:
+        return f"{self.store.location}/{key}"
+
+
+class _Latest:
+    def __init__(self) -> None:
+        self.by_type: dict[type[object], Entry] = {}
+
+    def apply(self, entry: Entry) -> None:
+        self.by_type[type(entry)] = entry
