@@ -1,10 +1,11 @@
 """One signal that ends whatever a session is waiting for, from any thread."""
 
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from nightloom.errors import NightloomError
+from nightloom.errors import Cancelled, NightloomError
 
 
 class StopSignal:
@@ -38,3 +39,21 @@ class StopSignal:
             yield
         finally:
             self._interrupts.remove(interrupt)
+
+    @contextmanager
+    def on_termination(self) -> Iterator[None]:
+        """Let Ctrl-C and SIGTERM stop the work in good order. A second Ctrl-C interrupts."""
+
+        def handle(number: int, _frame: object) -> None:
+            if self.reason and number == signal.SIGINT:
+                raise KeyboardInterrupt
+            self.stop(Cancelled(f"Stopped by {signal.Signals(number).name}."))
+
+        is_main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        previous = {number: signal.signal(number, handle) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)

@@ -46,7 +46,7 @@ class SessionLog:
     @classmethod
     def load(cls, store: Store, session: str, mask: Mask = str) -> "SessionLog":
         log = cls(store, session, mask)
-        log.catch_up()
+        log._read_all()
         if not log.entries:
             raise BadInput(
                 f"There is no session {session} in {store.location}: `nightloom list` shows them."
@@ -73,15 +73,9 @@ class SessionLog:
             return cast(P, projection)
 
     def catch_up(self) -> None:
-        """Read the entries that the store has and this object lacks."""
+        """Read what another process has appended since."""
         self._last_write = None
-        if self.store.is_remote and not self.entries:
-            self._read_bundles()
-        known = len(self.entries)
-        stored = self.store.scan(self.keys.entries, after=self.keys.entry(known))
-        # Numbers come from the count, not the listing, so a gap shows up as a missing entry.
-        keys = [self.keys.entry(known + offset + 1) for offset in range(len(stored))]
-        for key, data in zip(keys, self.store.read_many(keys), strict=True):
+        while data := self.store.read(key := self.keys.entry(len(self.entries) + 1)):
             self._add_stored(data, key)
 
     def append(self, entry: E) -> E:
@@ -154,16 +148,26 @@ class SessionLog:
             lines = b"".join(map(codec.encode, earlier)) + data
             self.store.create(self.keys.bundle(entry.id), gzip.compress(lines, 6, mtime=0))
 
+    def _read_all(self) -> None:
+        if self.store.is_remote:
+            self._read_bundles()
+        rest = self.store.scan(self.keys.entries, after=self.keys.entry(len(self.entries)))
+        # Numbers come from the count, not the listing, so a gap shows up as a missing entry.
+        self._read_through(len(self.entries) + len(rest))
+
     def _read_bundles(self) -> None:
         keys = [item.key for item in self.store.scan(self.keys.bundles)]
         for key, data in zip(keys, self.store.read_many(keys), strict=True):
             last = int(key.rpartition("/")[2].partition(".")[0])
             # A process that died between an entry and its bundle left a gap.
-            gap = [self.keys.entry(n) for n in range(len(self.entries) + 1, last - BUNDLE_SIZE + 1)]
-            for entry_key, entry_data in zip(gap, self.store.read_many(gap), strict=True):
-                self._add_stored(entry_data, entry_key)
+            self._read_through(last - BUNDLE_SIZE)
             for line in self._unzip(data, key).split(b"\n")[:-1]:
                 self._add_stored(line, key)
+
+    def _read_through(self, last: int) -> None:
+        keys = [self.keys.entry(number) for number in range(len(self.entries) + 1, last + 1)]
+        for key, data in zip(keys, self.store.read_many(keys), strict=True):
+            self._add_stored(data, key)
 
     def _add_stored(self, data: bytes | None, key: str) -> None:
         self.entries.append(codec.decode(data, len(self.entries) + 1, self._place(key)))

@@ -37,3 +37,7 @@ class Spend:
                 self.unpriced_tokens += entry.usage.input + entry.usage.output
             else:
                 self.cost_usd += entry.cost_usd
+
+    @property
+    def known_cost_usd(self) -> float | None:
+        return None if self.unpriced_tokens and not self.cost_usd else round(self.cost_usd, 6)

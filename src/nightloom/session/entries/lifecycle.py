@@ -67,6 +67,7 @@ class Baseline(BaseEntry):
     """The checks before any change."""
 
     type: Literal["baseline"] = "baseline"
+    is_needed: bool = True
     checks: tuple[CheckRun, ...] = ()
     litter: tuple[str, ...] = ()
     """Paths that `setup` and the checks wrote, which are not the model's change."""

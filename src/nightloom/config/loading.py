@@ -1,0 +1,146 @@
+"""Layers of settings, merged and checked: config, job file, flags."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails
+
+from nightloom.config.document import Document, KeyPath, read_document, read_value
+from nightloom.config.job import Job
+from nightloom.config.models import ModelSettings
+from nightloom.config.section import as_list
+from nightloom.errors import BadInput
+from nightloom.home import config_file
+from nightloom.records import Json
+
+REMOTE_REPOSITORY = re.compile(r"[^/]+:")
+
+
+def load_job(job_file: Path | None = None, overrides: Sequence[Document] = ()) -> Job:
+    """The home's config.yml, then the job file, then the overrides: later wins."""
+    files = [_read_settings(job_file)] if job_file else []
+    return job_from([home_config(), *files, *overrides])
+
+
+def home_config() -> Document:
+    path = config_file()
+    return _read_settings(path) if path.exists() else Document(str(path), {})
+
+
+def job_from(layers: Sequence[Document]) -> Job:
+    try:
+        return Job.model_validate(merged(layer.values for layer in layers), by_name=False)
+    except ValidationError as error:
+        problems = error.errors()
+        # A misspelt key often shows up as a missing one too, which says less.
+        problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
+        raise BadInput(f"{_place(problem['loc'], layers)}: {_describe(problem)}") from error
+
+
+def settings_of(job: Job) -> Json:
+    """What was set rather than left to its default. Secrets stay wrapped."""
+    return job.model_dump(exclude_unset=True, exclude_none=True)
+
+
+def merged(layers: Iterable[Json]) -> Json:
+    result: Json = {}
+    for layer in layers:
+        for key, value in layer.items():
+            both_nested = isinstance(value, dict) and isinstance(result.get(key), dict)
+            result[key] = merged([result[key], value]) if both_nested else value
+    return result
+
+
+def parse_assignment(assignment: str) -> Document:
+    """`limits.usd=5`. The value is text, unless it is a YAML list or mapping in brackets."""
+    key, equals, text = assignment.partition("=")
+    origin = f"--set {key.strip()}"
+    if not equals or not key.strip():
+        raise BadInput(f"{origin} has no value: write KEY=VALUE, as in limits.usd=5.")
+    is_collection = text.startswith(("[", "{")) and not text.startswith(("[ ", "[[ ", "{ "))
+    value = read_value(text, origin) if is_collection else text
+    for part in reversed(_split_key(key.strip())):
+        value = {part: value}
+    return Document(origin, value)
+
+
+def _split_key(key: str) -> list[str]:
+    """Model names hold dots of their own, as in models.openai/gpt-5.2.contextWindow."""
+    fields = "|".join(map(to_camel, ModelSettings.model_fields))
+    if match := re.fullmatch(rf"models\.(.+?)(?:\.((?:{fields})(?:\..+)?))?", key):
+        return ["models", match[1], *(match[2].split(".") if match[2] else [])]
+    return key.split(".")
+
+
+def _read_settings(path: Path) -> Document:
+    """Relative paths in a file start at that file, wherever the command was typed."""
+
+    def beside(item: Any) -> Any:
+        if not isinstance(item, str) or not item.strip() or REMOTE_REPOSITORY.match(item):
+            return item
+        return str(path.absolute().parent / Path(item.strip()).expanduser())
+
+    document = read_document(path)
+    for key in ("repos", "attach"):
+        if key in document.values:
+            document.values[key] = [beside(item) for item in as_list(document.values[key])]
+    return document
+
+
+def _place(path: KeyPath, layers: Sequence[Document]) -> str:
+    for depth in range(len(path), 0, -1):
+        for layer in reversed(layers):
+            if _holds(layer.values, path[:depth]):
+                line = layer.lines.get(path[:depth])
+                return f"{layer.origin}, line {line}" if line else layer.origin
+    return layers[-1].origin
+
+
+def _holds(values: Any, path: KeyPath) -> bool:
+    try:
+        for key in path:
+            values = values[key]
+    except (LookupError, TypeError):
+        return False
+    return True
+
+
+def _describe(problem: ErrorDetails) -> str:
+    path = problem["loc"]
+    key = ".".join(part for part in path if isinstance(part, str))
+    if problem["type"] == "extra_forbidden":
+        known = _keys_at(path[:-1])
+        spelt = {name.lower(): name for name in known}
+        if close := difflib.get_close_matches(str(path[-1]).lower(), spelt, n=1):
+            return f"`{key}` is not a setting: did you mean `{spelt[close[0]]}`?"
+        return f"`{key}` is not a setting: choose from {', '.join(known)}."
+    if problem["type"] == "missing":
+        return f"`{key}` is missing: add it."
+    if problem["type"] == "string_type" and isinstance(problem["input"], dict):
+        return f"`{key}` must be text, but YAML read `: ` in it as a key: put the text in quotes."
+    if problem["type"] in ("model_type", "dict_type"):
+        return f"`{key}` is a group of settings: indent them under it, as `key: value`."
+    demand = problem["msg"].removeprefix("Value error, ")
+    return f"`{key}` {re.sub('^(Input|String) ', '', demand)}."
+
+
+def _keys_at(path: KeyPath) -> list[str]:
+    schema = root = Job.model_json_schema()
+
+    def variants(node: Json) -> list[Json]:
+        node = root["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+        nested = [*node.get("anyOf", []), *([node["items"]] if "items" in node else [])]
+        return [node, *(found for option in nested for found in variants(option))]
+
+    for key in (part for part in path if isinstance(part, str)):
+        children = (
+            node.get("properties", {}).get(key) or node.get("additionalProperties")
+            for node in variants(schema)
+        )
+        schema = next(filter(None, children), {})
+    return [key for node in variants(schema) for key in node.get("properties", {})]
