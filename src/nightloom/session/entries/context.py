@@ -6,6 +6,8 @@ from pydantic import Field
 
 from nightloom.session.entries.base import BaseEntry, StoredImage
 
+Method = Literal["snapcompact", "context-full", "handoff"]
+
 
 class ModelSwitch(BaseEntry):
     type: Literal["switch"] = "switch"
@@ -15,15 +17,25 @@ class ModelSwitch(BaseEntry):
     reason: str
 
 
+class PreambleChange(BaseEntry):
+    """The system prompt and tools from here on. A change voids earlier signed thinking."""
+
+    type: Literal["preamble"] = "preamble"
+    digest: str
+
+
 class Overflow(BaseEntry):
     """The provider refused a request as too large."""
 
     type: Literal["overflow"] = "overflow"
     model: str
     message: str
+    tokens: int
+    """The size of the refused request, as estimated here."""
     window: int | None = None
     """The window that the provider named, if it did."""
-    too_many_bytes: bool = False
+    request_bytes: int | None = None
+    """Set when the request was refused for its bytes, not its tokens."""
 
 
 class Fold(BaseEntry):
@@ -31,20 +43,27 @@ class Fold(BaseEntry):
 
     type: Literal["fold"] = "fold"
     through: int
+    reason: str
 
 
 class Compaction(BaseEntry):
     """Everything before the entry `first_kept` is replaced by a summary, frames or both."""
 
     type: Literal["compaction"] = "compaction"
-    method: Literal["snapcompact", "context-full", "handoff"]
-    downgraded_from: str | None = None
+    method: Method
+    downgraded_from: Method | None = None
     reason: str
     first_kept: int
     summary: str = ""
+    """With frames, this covers what came before them."""
+    head: str = ""
+    """The start of the archived history, kept as text. The frames and `tail` continue it."""
     frames: tuple[StoredImage, ...] = ()
+    tail: str = ""
+    files_read: tuple[str, ...] = ()
+    files_changed: tuple[str, ...] = ()
     tokens_before: int
     tokens_after: int
 
 
-ContextEntry = ModelSwitch | Overflow | Fold | Compaction
+ContextEntry = ModelSwitch | PreambleChange | Overflow | Fold | Compaction

@@ -1,0 +1,1 @@
+"""What the model sees of a session, and how that is kept small."""
