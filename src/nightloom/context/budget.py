@@ -63,7 +63,9 @@ class Budget:
 
     @cached_property
     def current(self) -> Load:
-        return self._load([preamble_item(self.preamble), *self.conversation.items], self.size.tokens)
+        return self._load(
+            [preamble_item(self.preamble), *self.conversation.items], self.size.tokens
+        )
 
     @cached_property
     def fixed(self) -> Load:
@@ -86,10 +88,14 @@ class Budget:
         tokens, images, payload = (int(whole * KEPT_SHARE) for whole in shares)
         return Load(min(tokens, keep_recent_tokens), images, payload)
 
+    @property
+    def cannot_read_frames(self) -> bool:
+        compaction = self.conversation.compaction
+        return bool(compaction and compaction.frames) and not self.model.vision
+
     def pressure(self) -> str | None:
         """Why the next request cannot be sent as it is."""
-        compaction = self.conversation.compaction
-        if compaction and compaction.frames and not self.model.vision:
+        if self.cannot_read_frames:
             return f"{self.model.name} cannot read the frames in the context"
         excess = self.current.excess_over(self.limit)
         return excess and f"the context of {self.model.name} holds {excess}"

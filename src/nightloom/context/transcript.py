@@ -8,6 +8,7 @@ from nightloom.providers.messages import AssistantMessage, ToolMessage, calls_of
 
 LONGEST_PAYLOAD_CHARS = 2_000
 BASE64_DATA = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{64,}")
+TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def transcribe(items: Iterable[Item]) -> str:
@@ -38,4 +39,5 @@ def _said(item: Item) -> Iterable[tuple[str, str]]:
 
 
 def _payload(item: Item, text: str) -> str:
-    return abridge(BASE64_DATA.sub("(data)", text), LONGEST_PAYLOAD_CHARS, f"history id={item.id}")
+    plain = TERMINAL_CODES.sub("", BASE64_DATA.sub("(data)", text))
+    return abridge(plain, LONGEST_PAYLOAD_CHARS, f"history id={item.id}")
