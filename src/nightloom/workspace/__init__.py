@@ -1,0 +1,1 @@
+"""A session's checkout: its checkpoints, its patch, the rules for that patch, and its branch."""

@@ -1,0 +1,164 @@
+"""Turns the files of a work tree into a git tree, through the harness's own index."""
+
+import os
+import stat
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from nightloom.workspace.git import joined
+from nightloom.workspace.litter import CACHES, Litter, is_cache_marker
+from nightloom.workspace.repository import ABSENT, Difference, Repository, set_in_index
+from nightloom.workspace.screening import SecretScreen, SizeBudget
+
+_SETTINGS = (
+    "core.bare=false",
+    "core.untrackedCache=true",
+    "status.showUntrackedFiles=all",
+    "core.looseCompression=1",
+)
+_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
+_UNTRACKED, _DELETED, _UNCHANGED = "?", "D", " "
+
+
+class Stage:
+    def __init__(
+        self,
+        repository: Repository,
+        root: Path,
+        tree: str,
+        screen: SecretScreen,
+        ignored: Iterable[str],
+    ) -> None:
+        git = repository.git.using(GIT_WORK_TREE=root)
+        self.git = replace(git, folder=root, settings=_SETTINGS)
+        self.litter = Litter(root, repository.path / "info/exclude", [*ignored, *CACHES])
+        self.tree = tree
+        self.withheld: tuple[str, ...] = ()
+        self.tainted: list[str] = []
+        self._repository = repository
+        self._root = root
+        self._screen = screen
+        self._claimed: set[str] = set()
+
+    def refresh(self, origin: str) -> None:
+        """Bring `tree` and `withheld` up to date. With nothing changed, git runs once."""
+        claimed, self._claimed = self._claimed, set()
+        changed = dict.fromkeys(claimed, _UNTRACKED) | self._changed()
+        present, removed, withheld = self._sort(changed)
+        if removed:
+            self.git.run("update-index", "-z", "--force-remove", "--stdin", stdin=joined(removed))
+        if present:
+            options = ("-z", "--add", "--remove", "--replace", "--stdin")
+            self.git.run("update-index", *options, stdin=joined(present))
+        if any(path.endswith(".gitignore") for path in changed):
+            self._drop_newly_ignored(origin)
+        self.tainted = self._write_tree_without_secrets() if present or removed else []
+        self.withheld = tuple(sorted(withheld + self.tainted))
+
+    def set_aside(self, paths: Iterable[str] | None = None) -> list[str]:
+        """Take what differs now, or just those of `paths`, for litter."""
+        changed = self.status("-unormal" if paths is None else "-uall")
+        if paths is not None:
+            changed = {path: changed[path] for path in paths if path in changed}
+        self.litter.add_created(path for path, code in changed.items() if code == _UNTRACKED)
+        self.litter.add_rewritten(path for path, code in changed.items() if code != _UNTRACKED)
+        self.withheld = ()
+        return sorted(changed)
+
+    def claim(self, path: str) -> None:
+        self.litter.forget(path)
+        if self.litter.covers_untracked(path):
+            self._claimed.add(path)
+
+    def switch_to(self, tree: str) -> None:
+        """Make the files match a tree, overwriting whatever is in the way."""
+        self.git.run("read-tree", "--reset", "-u", tree)
+        self.tree = tree
+
+    def assume(self, tree: str) -> None:
+        """Compare the files with this tree from now on, and leave them as they are."""
+        self.git.run("read-tree", "--reset", tree)
+        self.tree = tree
+
+    def status(self, untracked: str = "-uall") -> dict[str, str]:
+        lines = self.git.fields(*_STATUS, untracked)
+        return {line[3:]: line[1] for line in lines if line[1] != _UNCHANGED}
+
+    def _changed(self) -> dict[str, str]:
+        changed = self._without_litter(self.status())
+        opened: set[str] = set()
+        while nested := self._nested_repositories(changed) - opened:
+            # git looks inside a nested repository only once the index has an entry there.
+            # The entry has no file, so this same refresh removes it.
+            markers = [
+                Difference(f"{path}.nightloom", "", "100644", "", self.tree) for path in nested
+            ]
+            set_in_index(self.git, markers)
+            opened |= nested
+            changed = self._without_litter(self.status())
+        untracked = [path for path, code in changed.items() if code == _UNTRACKED]
+        if any(map(is_cache_marker, untracked)):
+            folders = [path for path in self.status("-unormal") if path.endswith("/")]
+            self.litter.add_caches_among(untracked, folders)
+            return self._without_litter(changed)
+        return changed
+
+    def _nested_repositories(self, changed: dict[str, str]) -> set[str]:
+        gone = (self._root / path for path, code in changed.items() if code == _DELETED)
+        return {path for path in changed if path.endswith("/")} | {
+            f"{file.relative_to(self._root)}/"
+            for file in gone
+            if os.path.lexists(file / ".git") and file.resolve() == file
+        }
+
+    def _without_litter(self, changed: dict[str, str]) -> dict[str, str]:
+        tracked, untracked = self.litter.covers_tracked, self.litter.covers_untracked
+        return {
+            path: code
+            for path, code in changed.items()
+            if not (untracked if code == _UNTRACKED else tracked)(path)
+        }
+
+    def _sort(self, changed: dict[str, str]) -> tuple[list[str], list[str], list[str]]:
+        present, removed, withheld = [], [], []
+        budget = SizeBudget()
+        for path, code in changed.items():
+            self.litter.forget(path)
+            size = None if code == _DELETED else self._size(path)
+            file = self._root / path
+            if size is None:
+                removed.append(path)
+            elif (file.is_symlink() or os.access(file, os.R_OK)) and budget.take(size):
+                present.append(path)
+            else:
+                withheld.append(path)
+        return present, removed, withheld
+
+    def _size(self, path: str) -> int | None:
+        """None for what git cannot hold, such as a socket."""
+        try:
+            status = (self._root / path).lstat()
+        except OSError:
+            return None
+        storable = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+        return status.st_size if storable else None
+
+    def _drop_newly_ignored(self, origin: str) -> None:
+        """Build output that an earlier checkpoint caught goes once .gitignore names it."""
+        ignored = set(self.git.fields("ls-files", "-zci", "--exclude-per-directory=.gitignore"))
+        if ignored:
+            since_origin = self._repository.differences(origin, self.git.text("write-tree"))
+            added = [each for each in since_origin if each.old_mode == ABSENT]
+            set_in_index(self.git, [each.undone() for each in added if each.path in ignored])
+
+    def _write_tree_without_secrets(self) -> list[str]:
+        tree = self.git.text("write-tree")
+        written = [
+            each for each in self._repository.differences(self.tree, tree) if each.leaves_blob
+        ]
+        tainted = self._screen.tainted({each.new: each.path for each in written})
+        refused = [each for each in written if each.new in tainted]
+        set_in_index(self.git, [each.undone() for each in refused])
+        self.tree = self.git.text("write-tree") if refused else tree
+        return [each.path for each in refused]
