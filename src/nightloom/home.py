@@ -12,5 +12,9 @@ def config_file() -> Path:
     return home_folder() / "config.yml"
 
 
+def work_folder() -> Path:
+    return home_folder() / "work"
+
+
 def store_location() -> str:
     return os.environ.get("NIGHTLOOM_STORE") or str(home_folder() / "store")

@@ -3,7 +3,8 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import cast
 
 from nightloom.errors import Cancelled, NightloomError
 
@@ -39,6 +40,9 @@ class StopSignal:
             yield
         finally:
             self._interrupts.remove(interrupt)
+
+    def passed_on_to(self, other: "StopSignal") -> AbstractContextManager[None]:
+        return self.interrupting(lambda: other.stop(cast(NightloomError, self.reason)))
 
     @contextmanager
     def on_termination(self) -> Iterator[None]:

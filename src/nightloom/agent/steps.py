@@ -7,7 +7,7 @@ from nightloom.agent.prompting import render
 from nightloom.config.job import Job
 from nightloom.outcomes import Outcome
 from nightloom.session.entries.conversation import Prompt, Reply, ToolResult
-from nightloom.session.entries.lifecycle import Baseline, CheckRun, Verdict
+from nightloom.session.entries.lifecycle import Baseline, Verdict
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
 
@@ -59,7 +59,7 @@ def _finish_early(baseline: Baseline | None, job: Job) -> Finish | None:
         if not check.passed and check.command in job.keep_green:
             return Finish(
                 Outcome.ALREADY_RED,
-                f"`{check.command}` fails before any change ({_last_words(check)}): "
+                f"`{check.command}` fails before any change ({check.last_words}): "
                 "mend it, or move it from keepGreen to verify.",
             )
     return None
@@ -103,14 +103,10 @@ def _conclude(verdict: Verdict) -> Finish:
         return Finish(Outcome.RULE_BROKEN, " ".join(verdict.broken_rules))
     for check in verdict.checks:
         if not check.passed:
-            message = f"`{check.command}` fails ({_last_words(check)})."
+            message = f"`{check.command}` fails ({check.last_words})."
             return Finish(Outcome.CHECKS_FAILED, message)
     if not verdict.changed:
         return Finish(Outcome.NO_CHANGE, "The model finished without changing a file.")
     if not verdict.checks:
         return Finish(Outcome.UNVERIFIED, "There is a patch, but the job has no checks for it.")
     return Finish(Outcome.VERIFIED, "Every check passes with the patch.")
-
-
-def _last_words(check: CheckRun) -> str:
-    return " ".join(check.output.strip().splitlines()[-2:]).strip()[-200:]

@@ -2,13 +2,13 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 from pydantic.alias_generators import to_camel
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, to_jsonable_python
 
 from nightloom.config.document import Document, KeyPath, read_document, read_value
 from nightloom.config.job import Job
@@ -21,15 +21,14 @@ from nightloom.records import Json
 REMOTE_REPOSITORY = re.compile(r"[^/]+:")
 
 
-def load_job(job_file: Path | None = None, overrides: Sequence[Document] = ()) -> Job:
-    """The home's config.yml, then the job file, then the overrides: later wins."""
-    files = [_read_settings(job_file)] if job_file else []
-    return job_from([home_config(), *files, *overrides])
+def load_job(job_file: str | Path) -> Job:
+    """The job in a file, on top of the home's config.yml."""
+    return job_from([home_config(), read_settings(Path(job_file))])
 
 
 def home_config() -> Document:
     path = config_file()
-    return _read_settings(path) if path.exists() else Document(str(path), {})
+    return read_settings(path) if path.exists() else Document(str(path), {})
 
 
 def job_from(layers: Sequence[Document]) -> Job:
@@ -42,9 +41,27 @@ def job_from(layers: Sequence[Document]) -> Job:
         raise BadInput(f"{_place(problem['loc'], layers)}: {_describe(problem)}") from error
 
 
-def settings_of(job: Job) -> Json:
+def settings_of(job: Job) -> Document:
     """What was set rather than left to its default. Secrets stay wrapped."""
-    return job.model_dump(exclude_unset=True, exclude_none=True)
+    return Document("the job", job.model_dump(exclude_unset=True, exclude_none=True))
+
+
+def storable_settings(job: Job) -> Json:
+    def public(values: Json) -> Json:
+        return {
+            key: public(value) if isinstance(value, dict) else value
+            for key, value in values.items()
+            if not isinstance(value, SecretStr)
+        }
+
+    return dict(to_jsonable_python(public(settings_of(job).values)))
+
+
+def secret_values(job: Job) -> Iterator[str]:
+    groups = [settings_of(job).values]
+    for group in groups:
+        groups += [value for value in group.values() if isinstance(value, dict)]
+        yield from (v.get_secret_value() for v in group.values() if isinstance(v, SecretStr))
 
 
 def merged(layers: Iterable[Json]) -> Json:
@@ -77,7 +94,7 @@ def _split_key(key: str) -> list[str]:
     return key.split(".")
 
 
-def _read_settings(path: Path) -> Document:
+def read_settings(path: Path) -> Document:
     """Relative paths in a file start at that file, wherever the command was typed."""
 
     def beside(item: Any) -> Any:

@@ -6,6 +6,7 @@ import threading
 import zlib
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar, cast
 
 from nightloom.errors import BadInput, LostSession, StoreError
@@ -14,7 +15,7 @@ from nightloom.session import codec
 from nightloom.session.codec import E, Mask
 from nightloom.session.entries import Entry
 from nightloom.session.entries.base import StoredImage
-from nightloom.session.entries.lifecycle import Start
+from nightloom.session.entries.lifecycle import Claim, Start
 from nightloom.session.keys import SessionKeys
 from nightloom.store import Store
 
@@ -105,6 +106,21 @@ class SessionLog:
             self._last_write = self._writer.submit(complete_and_write)
             return entry
 
+    @property
+    def is_writable(self) -> bool:
+        return not (self._last_write and self._last_write.exception())
+
+    def require_ownership(self) -> None:
+        """Raise if another process has claimed the session, without waiting for an append."""
+        number = len(self.entries) + 1
+        if data := self.store.read(key := self.keys.entry(number)):
+            if isinstance(codec.decode(data, number, self._place(key)), Claim):
+                raise self._lost()
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        """No other thread appends during the block, so the next entry's id is known."""
+        return self._lock
+
     def flush(self) -> None:
         if self._last_write:
             self._last_write.result()
@@ -119,10 +135,13 @@ class SessionLog:
 
     def blob(self, digest: str) -> bytes:
         key = self.keys.blob(digest)
-        data = self._unzip(self.store.read(key), key)
+        data = self.read_zipped(key)
         if hashlib.sha256(data).hexdigest() != digest:
             raise StoreError(f"{self._place(key)} is corrupt: restore it from a backup.")
         return data
+
+    def read_zipped(self, key: str) -> bytes:
+        return self._unzip(self.store.read(key), key)
 
     def put_image(self, image: Image) -> StoredImage:
         return StoredImage(
@@ -139,10 +158,7 @@ class SessionLog:
         key, data = self.keys.entry(entry.id), codec.encode(entry)
         # When the store's answer to a write is lost, the retry finds our own bytes there.
         if not self.store.create(key, data) and self.store.read(key) != data:
-            raise LostSession(
-                f"Another process took over session {self.session}, so this one stopped: "
-                f"`nightloom show {self.session}` has its progress."
-            )
+            raise self._lost()
         if self.store.is_remote and entry.id % BUNDLE_SIZE == 0:
             earlier = self.entries[entry.id - BUNDLE_SIZE : entry.id - 1]
             lines = b"".join(map(codec.encode, earlier)) + data
@@ -179,6 +195,12 @@ class SessionLog:
             return gzip.decompress(data)
         except (OSError, EOFError, zlib.error) as error:
             raise StoreError(f"{self._place(key)} is corrupt: restore it from a backup.") from error
+
+    def _lost(self) -> LostSession:
+        return LostSession(
+            f"Another process took over session {self.session}, so this one stopped: "
+            f"`nightloom show {self.session}` has its progress."
+        )
 
     def _place(self, key: str) -> str:
         return f"{self.store.location}/{key}"

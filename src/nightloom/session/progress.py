@@ -1,10 +1,12 @@
 """Where a session stands, which is all that choosing its next step needs."""
 
 from nightloom.providers.messages import ToolCall, calls_of
+from nightloom.records import Json
 from nightloom.session.entries import Entry
 from nightloom.session.entries.base import Checkpoint
 from nightloom.session.entries.conversation import Prompt, Reply, ToolResult
 from nightloom.session.entries.lifecycle import Claim, End, Steer, Verdict
+from nightloom.session.log import SessionLog
 
 SETTINGS_BEHIND_A_VERDICT = {"setup", "verify", "keepGreen", "diff", "env", "sandbox"}
 
@@ -83,6 +85,11 @@ class Progress:
             self.maybe_started = self.unanswered[0].id
         if not self.is_finished:
             self.end = None
+
+
+def stored_settings(log: SessionLog) -> list[Json]:
+    """The job, then each change to it."""
+    return [log.start.job, *(steer.settings for steer in log.every(Steer))]
 
 
 def checkpoints_in(entries: list[Entry]) -> list[Checkpoint]:

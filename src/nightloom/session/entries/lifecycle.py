@@ -9,6 +9,8 @@ from nightloom.records import Json, Record
 from nightloom.session.entries.base import BaseEntry, Checkpoint
 
 FORMAT_VERSION = 1
+COLLECTOR = "gc"
+"""The writer that claims a session to delete it."""
 
 
 class Start(BaseEntry):
@@ -59,8 +61,18 @@ class Base(BaseEntry):
 
 class CheckRun(Record):
     command: str
-    passed: bool
+    exit_code: int | None = None
+    """None when it ran out of time."""
     output: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def last_words(self) -> str:
+        *_, said, ending = ["", *filter(None, map(str.strip, self.output.splitlines()))]
+        return f"{ending.strip('[]')}: {said[-200:]}".removesuffix(": ")
 
 
 class Baseline(BaseEntry):

@@ -1,0 +1,97 @@
+"""One repository, one task: the flow whose tasks are the agent's turns."""
+
+from contextlib import ExitStack
+from contextvars import ContextVar
+from typing import Any
+
+from prefect import flow
+from prefect.states import State
+
+from nightloom.agent.claiming import claimed
+from nightloom.agent.ending import end, end_after, finish_from, keep_patch
+from nightloom.agent.limits import require_turn_left
+from nightloom.agent.session import Session
+from nightloom.agent.steering import read_inbox
+from nightloom.agent.steps import AskModel, Finish, RunTool, Verify, next_step
+from nightloom.config.loading import home_config
+from nightloom.errors import LostSession
+from nightloom.session.entries.conversation import Prompt
+from nightloom.session.log import SessionLog
+from nightloom.session.progress import Progress
+from nightloom.session.result import Result
+from nightloom.store import open_store
+from nightloom.tasks.checkout import prepare, publish, verify
+from nightloom.tasks.context import check_context, promote_or_compact
+from nightloom.tasks.options import retried
+from nightloom.tasks.turn import call_model, run_tool
+from nightloom.tasks.watching import closing_state, watched
+
+_claimed_here: ContextVar[Session | None] = ContextVar("claimed_here", default=None)
+
+
+def work(session: Session) -> Finish:
+    """Do what the log says is next. A resumed session takes no other path."""
+    prepare(session)
+    while True:
+        match next_step(session.log, session.job):
+            case Prompt() as prompt:
+                session.log.append(prompt)
+            case AskModel():
+                read_inbox(session)
+                require_turn_left(session)
+                if check_context(session):
+                    promote_or_compact(session)
+                retried(call_model, session)(session)
+            case RunTool():
+                run_tool(session)
+            case Verify():
+                verify(session)
+            case Finish() as finish:
+                return finish
+
+
+def conclude(session: Session) -> None:
+    try:
+        finish = work(session)
+    except Exception as error:
+        finish = finish_from(error)
+    if isinstance(session.stop.reason, LostSession):
+        raise session.stop.reason
+    branch = None
+    if session.has_checkout:
+        keep_patch(session)
+    if finish.outcome.has_accepted_patch:
+        try:
+            branch = publish(session)
+        except Exception as error:
+            finish = finish_from(error)
+    end(session, finish, branch=branch)
+
+
+@flow(name="nightloom-session", persist_result=False, retries=0)
+def session_flow(session: str) -> State[Any]:
+    """Carry on the stored session with this id, wherever it stands."""
+    with ExitStack() as stack:
+        handle = _claimed_here.get() or Session(
+            SessionLog.load(open_store(), session), home_config()
+        )
+        stack.enter_context(watched(handle))
+        try:
+            if handle is not _claimed_here.get():
+                stack.enter_context(claimed(handle, take_over=False))
+            if not handle.log.view(Progress).is_finished:
+                conclude(handle)
+        except Exception as error:
+            end_after(handle, error)
+    result = handle.result()
+    return closing_state(result.outcome, result.message, result)
+
+
+def run_claimed(session: Session) -> Result:
+    """Run the flow here, on a session that this process has claimed already."""
+    token = _claimed_here.set(session)
+    try:
+        session_flow.with_options(flow_run_name=session.id)(session.id, return_state=True)
+    finally:
+        _claimed_here.reset(token)
+    return session.result()

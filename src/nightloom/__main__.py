@@ -1,0 +1,3 @@
+from nightloom.cli.main import main
+
+main()

@@ -1,0 +1,118 @@
+"""Checking a job and writing a session's first entries. Nothing is spent here."""
+
+import json
+import uuid
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from nightloom.agent.limits import require_price_for_dollar_limits
+from nightloom.agent.session import secrets_for
+from nightloom.config.catalogue import Catalogue
+from nightloom.config.document import read_limited
+from nightloom.config.job import Job
+from nightloom.config.loading import storable_settings
+from nightloom.context.promotion import validate_promotions
+from nightloom.errors import BadInput, LostSession
+from nightloom.providers.model import Model
+from nightloom.records import Json
+from nightloom.secrets import Secrets
+from nightloom.session.entries.conversation import Attachment
+from nightloom.session.entries.lifecycle import Start
+from nightloom.session.excerpts import head_and_tail
+from nightloom.session.log import SessionLog
+from nightloom.session.status import write_status
+from nightloom.store import Store
+from nightloom.workspace.source import Source
+
+MAX_ATTACHMENT_BYTES = 50 * 2**20
+EXCERPT_CHARS = 3000
+
+
+def new_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+
+
+def begin_session(
+    store: Store,
+    job: Job,
+    *,
+    session: str | None = None,
+    in_place: bool = False,
+    run: str | None = None,
+) -> SessionLog:
+    """The log of a new session on the job's one repository, or of the existing `session`."""
+    log = SessionLog(store, session or new_id())
+    if store.read(log.keys.entry(1)) is None:
+        with suppress(LostSession):  # Another process began it at the same moment.
+            _write_beginning(log, job, in_place, run)
+            return log
+    return SessionLog.load(store, log.session)
+
+
+def settings_for_session(job: Job, secrets: Secrets) -> Json:
+    """The job as a log holds it."""
+    source = Source.parse(job.repos[0] if job.repos else ".")
+    settings = storable_settings(job) | {"repos": [source.location]}
+    require_no_secret(settings, secrets)
+    return settings
+
+
+def require_no_secret(settings: Json, secrets: Secrets) -> None:
+    """A prompt still works once it is masked. A command or an address would not."""
+    for key, value in settings.items():
+        if key != "task" and secrets.find(json.dumps(value, ensure_ascii=False)):
+            raise BadInput(
+                f"`{key}` holds a secret, which would be stored with the session: "
+                "put it in a variable, and list that under `env`."
+            )
+
+
+def require_usable(job: Job, catalogue: Catalogue, model: Model) -> None:
+    """Every model that the job may come to use is checked now, not hours in."""
+    roles = job.model_roles
+    for name in filter(None, (model.name, roles.smol, roles.slow, *job.retry.fallback_models)):
+        catalogue.require_credentials(other := catalogue.resolve(name))
+        require_price_for_dollar_limits(job.limits, other)
+    if job.context_promotion.enabled:
+        validate_promotions(catalogue, model)
+
+
+def attach_files(log: SessionLog, job: Job) -> None:
+    for name in job.attach[len(log.every(Attachment)) :]:
+        log.append(_attachment(log, Path(name)))
+
+
+def _write_beginning(log: SessionLog, job: Job, in_place: bool, run: str | None) -> None:
+    if not job.task:
+        raise BadInput('There is no task: give one, as in `nightloom run "Fix the bug"`.')
+    source = Source.parse(job.repos[0] if job.repos else ".")
+    if in_place and not source.is_local:
+        raise BadInput(f"--in-place needs a checkout, and {source.location} is a URL: clone it.")
+    catalogue = Catalogue(job)
+    model = catalogue.resolve(catalogue.default_name())
+    require_usable(job, catalogue, model)
+    secrets = secrets_for(job, catalogue)
+    log.mask = secrets.mask
+    start = Start(
+        session=log.session,
+        repo=source.location,
+        in_place=in_place,
+        run=run,
+        model=model.name,
+        job=settings_for_session(job, secrets),
+    )
+    for entry in (start, *[_attachment(log, Path(name)) for name in job.attach]):
+        log.append(entry)
+    write_status(log, is_claimed=False)
+
+
+def _attachment(log: SessionLog, path: Path) -> Attachment:
+    data = read_limited(path, MAX_ATTACHMENT_BYTES)
+    text = log.mask(data.decode(json.detect_encoding(data), errors="replace"))
+    return Attachment(
+        name=path.name,
+        whole=log.put_blob(text.encode()),
+        lines=len(text.splitlines()),
+        excerpt=head_and_tail(text, EXCERPT_CHARS),
+    )

@@ -1,0 +1,112 @@
+"""The session's files: cloned or restored, set up, and checked before any change."""
+
+from pathlib import Path
+
+from nightloom.agent.checks import run_check, run_checks, run_setup
+from nightloom.agent.session import Session
+from nightloom.errors import NightloomError, SetupFailed
+from nightloom.home import home_folder
+from nightloom.session.entries.lifecycle import Base, Baseline
+from nightloom.session.folders import working_folder
+from nightloom.session.progress import Progress, checkpoints_in
+from nightloom.shell.shell import Shell
+from nightloom.workspace.source import Source
+from nightloom.workspace.workspace import Workspace
+
+
+def prepare_checkout(session: Session) -> None:
+    log, source = session.log, Source.parse(session.job.repos[0])
+    folder = session.resources.enter_context(working_folder(session.id))
+    with session.stop.passed_on_to(session.git_stop):
+        session.workspace = _open_workspace(session, source, folder / "git")
+    session.shell = _open_shell(session, source, folder / "scratch")
+    if base := log.latest(Base):
+        session.workspace.restore(checkpoints_in(log.entries), log.blob, base.checkpoint)
+    else:
+        _record_base(session, source)
+    baseline = log.latest(Baseline)
+    if baseline and log.view(Progress).last:
+        _set_up(session)
+        session.workspace.ignore_litter(baseline.litter)
+    else:
+        log.append(_take_baseline(session))
+    session.has_checkout = True
+
+
+def _open_workspace(session: Session, source: Source, folder: Path) -> Workspace:
+    log, base = session.log, session.log.latest(Base)
+    folder.mkdir()
+    if log.start.in_place:
+        return Workspace.in_place(
+            source,
+            folder,
+            secrets=session.secrets,
+            stop=session.git_stop,
+            put_blob=log.put_blob,
+            resumed_base=base.commit if base else None,
+        )
+    revision = base.commit if base else session.job.ref
+    return Workspace.clone(
+        source, folder, revision=revision, secrets=session.secrets, stop=session.git_stop
+    )
+
+
+def _open_shell(session: Session, source: Source, scratch: Path) -> Shell:
+    store, is_clone = session.log.store, source.is_local and not session.log.start.in_place
+    scratch.mkdir()
+    shell = Shell(
+        scratch=scratch,
+        settings=session.job.sandbox,
+        variables=session.job.env,
+        secrets=session.secrets,
+        stop=session.stop,
+        hidden=[home_folder(), *([] if store.is_remote else [Path(store.location)])],
+        readable=session.workspace.readable_paths,
+        checkout=Path(source.location) if is_clone else None,
+    )
+    session.resources.callback(shell.close)
+    return shell
+
+
+def _record_base(session: Session, source: Source) -> None:
+    workspace = session.workspace
+    file, instructions = workspace.instructions() or (None, "")
+    session.log.append(
+        Base(
+            commit=workspace.base,
+            branch=workspace.branch,
+            identity=source.identity,
+            instructions_file=file,
+            instructions=instructions,
+            left_out=workspace.left_out,
+            checkpoint=workspace.start,
+        )
+    )
+    if workspace.left_out:
+        session.note(f"uncommitted changes are left out: {', '.join(workspace.left_out)}")
+
+
+def _take_baseline(session: Session) -> Baseline:
+    if not _is_needed(session):
+        return Baseline(is_needed=False)
+    _set_up(session)
+    checks = run_checks(session, session.job.checks, session.workspace.path)
+    session.shell.stop_background()
+    return Baseline(checks=checks, litter=session.workspace.set_aside_litter())
+
+
+def _is_needed(session: Session) -> bool:
+    if session.job.needed_if is None:
+        return True
+    run = run_check(session, session.job.needed_if, session.workspace.path)
+    if run.exit_code not in (0, 1):
+        raise NightloomError(
+            f"neededIf `{run.command}` gave no answer ({run.last_words}): "
+            "it must exit with 0 for work to do, or 1 for none."
+        )
+    return run.passed
+
+
+def _set_up(session: Session) -> None:
+    if failed := run_setup(session, session.workspace.path):
+        raise SetupFailed(f"The setup command `{failed.command}` failed ({failed.last_words}).")

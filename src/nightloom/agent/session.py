@@ -1,0 +1,163 @@
+"""The handle that tasks pass around: a session's log, and the live things that serve it."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any
+
+from nightloom.agent.backoff import Backoff
+from nightloom.agent.prompting import render
+from nightloom.config.catalogue import Catalogue
+from nightloom.config.document import Document
+from nightloom.config.job import Job
+from nightloom.config.loading import job_from, secret_values
+from nightloom.outcomes import Outcome
+from nightloom.providers.client import ModelClient
+from nightloom.providers.messages import Preamble
+from nightloom.providers.model import Model
+from nightloom.providers.raw_events import RawEventBuffer
+from nightloom.records import Json
+from nightloom.secrets import Secrets
+from nightloom.session.entries.conversation import Attachment
+from nightloom.session.entries.lifecycle import Base, Baseline
+from nightloom.session.excerpts import one_line
+from nightloom.session.log import SessionLog
+from nightloom.session.progress import stored_settings
+from nightloom.session.result import Result, current_model, result_of
+from nightloom.session.spend import Spend
+from nightloom.shell.shell import Shell
+from nightloom.stopping import StopSignal
+from nightloom.tools.base import Tool
+from nightloom.tools.builtin import BUILTIN_TOOLS
+from nightloom.tools.history import HISTORY
+from nightloom.workspace.source import remembered_secrets
+from nightloom.workspace.workspace import Workspace
+
+NOTE_CHARS = 500
+
+
+def secrets_for(job: Job, catalogue: Catalogue) -> Secrets:
+    secrets = Secrets.from_environment(also=catalogue.key_variables)
+    for value in (*remembered_secrets(), *secret_values(job)):
+        secrets.add(value)
+    return secrets
+
+
+class Session:
+    """Holds no state of its own that matters: a new one on the same log carries on the same."""
+
+    workspace: Workspace
+    shell: Shell
+
+    def __init__(self, log: SessionLog, *local_settings: Document) -> None:
+        self.id = log.session
+        self.log = log
+        self.stop = StopSignal()
+        self.git_stop = StopSignal()
+        """Apart from `stop`, because a stopped session still saves its files."""
+        self.backoff = Backoff()
+        self.raw_events = RawEventBuffer()
+        self.resources = ExitStack()
+        """Closed when this process lets go of the session."""
+        self.listeners: list[Callable[[str], None]] = []
+        self.spending_guards: list[Callable[[], None]] = []
+        """Each is called before a paid request, and raises to forbid it."""
+        self.unmasked_arguments: dict[str, Json] = {}
+        """By call id. A call runs as the model wrote it, though the log holds it masked."""
+        self.activity = "starting"
+        self.preparing: Future[None] | None = None
+        """Set when the checkout is being prepared ahead of the flow."""
+        self.is_claimed = False
+        self.has_checkout = False
+        self.unstored_end: tuple[Outcome, str] | None = None
+        self.inbox_read_at = 0.0
+        self._local_settings = local_settings
+        self._additions: dict[str, tuple[tuple[Tool[Any], ...], str]] = {}
+        self.reload_settings()
+
+    def reload_settings(self) -> None:
+        self.job = self.job_with()
+        self.catalogue = Catalogue(self.job)
+        self.secrets = secrets_for(self.job, self.catalogue)
+        self.log.mask = self.secrets.mask
+        self._models: dict[str, Model] = {}
+        self._forget_preamble()
+
+    def job_with(self, *changes: Document) -> Job:
+        """This machine's settings supply the secrets that the log never holds."""
+        layers = [
+            Document(f"session {self.id}", settings) for settings in stored_settings(self.log)
+        ]
+        return job_from([*self._local_settings, *layers, *changes])
+
+    @property
+    def model_name(self) -> str:
+        return current_model(self.log)
+
+    @property
+    def model(self) -> Model:
+        return self._resolve(self.model_name)
+
+    @property
+    def small_model(self) -> Model:
+        """For summaries and memories."""
+        return self._resolve(self.job.model_roles.smol or self.model_name)
+
+    @property
+    def spend(self) -> Spend:
+        return self.log.view(Spend)
+
+    @property
+    def usd_left(self) -> float:
+        return self.job.limits.usd - self.spend.cost_usd
+
+    @cached_property
+    def client(self) -> ModelClient:
+        client = ModelClient(self.stop, self.raw_events, self.job.retry.idle_seconds)
+        self.resources.callback(client.close)
+        return client
+
+    @cached_property
+    def tools(self) -> dict[str, Tool[Any]]:
+        added = (tool for _, (tools, _) in sorted(self._additions.items()) for tool in tools)
+        return {tool.name: tool for tool in (*BUILTIN_TOOLS, HISTORY, *added)}
+
+    @cached_property
+    def preamble(self) -> Preamble:
+        baseline = self.log.latest(Baseline)
+        system = render(
+            "system",
+            job=self.job,
+            base=self.log.latest(Base),
+            attachments=self.log.every(Attachment),
+            failing={check.command for check in baseline.checks if not check.passed}
+            if baseline
+            else (),
+        )
+        added = (text for _, (_, text) in sorted(self._additions.items()) if text)
+        specs = tuple(tool.spec for tool in self.tools.values())
+        return Preamble("\n\n".join((system, *added)), specs)
+
+    def equip(self, source: str, tools: Iterable[Tool[Any]] = (), prompt: str = "") -> None:
+        """Replace, together, the tools and the system prompt text that `source` adds."""
+        self._additions[source] = tuple(tools), prompt
+        self._forget_preamble()
+
+    def result(self) -> Result:
+        return result_of(self.log, self.unstored_end)
+
+    def note(self, line: str) -> None:
+        """Tell whoever watches, in one line."""
+        line = one_line(self.secrets.mask(line), NOTE_CHARS)
+        for listener in self.listeners:
+            listener(line)
+
+    def _resolve(self, name: str) -> Model:
+        if name not in self._models:
+            self._models[name] = self.catalogue.resolve(name)
+        return self._models[name]
+
+    def _forget_preamble(self) -> None:
+        vars(self).pop("tools", None)
+        vars(self).pop("preamble", None)

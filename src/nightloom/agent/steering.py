@@ -1,0 +1,94 @@
+"""Changing a session's settings, or giving it more to do."""
+
+import time
+
+from nightloom.agent.asking import switch_model
+from nightloom.agent.beginning import require_no_secret, require_usable
+from nightloom.agent.session import Session
+from nightloom.config.catalogue import Catalogue
+from nightloom.config.document import Document
+from nightloom.config.job import Job
+from nightloom.config.loading import merged, storable_settings
+from nightloom.errors import BadInput, Cancelled
+from nightloom.providers.model import Model
+from nightloom.records import Json
+from nightloom.session.entries.lifecycle import Base, Steer
+from nightloom.session.inbox import waiting_letters
+from nightloom.session.progress import stored_settings
+from nightloom.workspace.source import Source
+
+FIXED_AT_THE_START = ("task", "ref")
+REMOTE_INBOX_SECONDS = 1
+
+
+def change_from(session: Session, *requests: Document, say: str | None = None) -> Steer | None:
+    """What the requested settings alter, or None when they alter nothing and nothing is said."""
+    wanted = storable_settings(session.job_with(*requests))
+    asked_for = merged(request.values for request in requests)
+    if "repos" in asked_for:
+        wanted["repos"] = [_same_repository(session, wanted["repos"][0])]
+    wanted["task"] = [session.secrets.mask(prompt) for prompt in wanted["task"]]
+    stored = merged(stored_settings(session.log))
+    settings = {
+        key: wanted[key]
+        for key in asked_for
+        if key in wanted and key != "attach" and wanted[key] != stored.get(key, {})
+    }
+    for key in FIXED_AT_THE_START:
+        if key in settings:
+            raise BadInput(
+                f"Session {session.id} began with another `{key}`: choose a new session name, "
+                f"or add to its work with `nightloom resume {session.id} --say TEXT`."
+            )
+    require_no_secret(settings, session.secrets)
+    say = say and say.strip()
+    return Steer(settings=settings, say=say or None) if settings or say else None
+
+
+def require_usable_after(session: Session, change: Steer | None) -> None:
+    job = session.job_with(Document("--set", change.settings if change else {}))
+    catalogue = Catalogue(job)
+    require_usable(job, catalogue, _model_after(session, job, change.settings if change else {}))
+
+
+def steer(session: Session, change: Steer) -> None:
+    job = session.job_with(Document("--set", change.settings))
+    model = _model_after(session, job, change.settings)
+    if model.name != session.model_name:
+        switch_model(session, model, "user", "the setting changed")
+    session.log.append(Steer(settings=change.settings, say=change.say))
+    session.reload_settings()
+
+
+def read_inbox(session: Session) -> None:
+    """Between turns. A remote store is asked once a second at most, which no real turn beats."""
+    store, now = session.log.store, time.monotonic()
+    if store.is_remote and now - session.inbox_read_at < REMOTE_INBOX_SECONDS:
+        return
+    session.inbox_read_at = now
+    for key, letter in waiting_letters(store, session.id).items():
+        try:
+            if change := change_from(session, Document(key, letter.settings)):
+                require_usable_after(session, change)
+                steer(session, change)
+                session.note(f"settings changed: {', '.join(change.settings)}")
+        except BadInput as refusal:
+            session.note(f"settings not changed: {refusal}")
+        store.delete([key])
+        if letter.stop:
+            raise Cancelled(letter.stop)
+
+
+def _model_after(session: Session, job: Job, changed: Json) -> Model:
+    return Catalogue(job).resolve(changed.get("model") or session.model_name)
+
+
+def _same_repository(session: Session, location: str) -> str:
+    """A repository may have moved, as on another machine, but it cannot be swapped."""
+    source, base = Source.parse(location), session.log.latest(Base)
+    if base and source.identity != base.identity:
+        raise BadInput(
+            f"Session {session.id} works on {session.log.start.repo}, not {source.location}: "
+            "choose a new session name."
+        )
+    return source.location

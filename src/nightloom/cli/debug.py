@@ -1,0 +1,28 @@
+"""`debug sse`."""
+
+import sys
+
+from cyclopts import App
+
+from nightloom.errors import BadInput
+from nightloom.session.log import SessionLog
+from nightloom.store import open_store
+
+app = App(name="debug", help="Print what a provider really sent.")
+
+
+@app.command
+def sse(session: str, /) -> None:
+    """Print the raw events of a session's latest attempt, whatever its outcome.
+
+    Parameters
+    ----------
+    session
+        Its id, from `nightloom list`.
+    """
+    store = open_store()
+    log = SessionLog(store, session)
+    if store.read(log.keys.raw_events) is None:
+        SessionLog.load(store, session)
+        raise BadInput(f"Session {session} has no raw events: no model has answered it yet.")
+    sys.stdout.buffer.write(log.read_zipped(log.keys.raw_events))

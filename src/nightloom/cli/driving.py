@@ -1,0 +1,86 @@
+"""Running one session in this process, in front of a terminal."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from nightloom.agent.beginning import begin_session
+from nightloom.agent.checkout import prepare_checkout
+from nightloom.agent.claiming import claimed
+from nightloom.agent.ending import end_after
+from nightloom.agent.session import Session
+from nightloom.agent.steering import change_from
+from nightloom.cli.embedded import PrefectServer
+from nightloom.cli.live import live_progress
+from nightloom.cli.terminal import print_result
+from nightloom.config.catalogue import Catalogue
+from nightloom.config.document import Document
+from nightloom.config.loading import home_config, job_from
+from nightloom.errors import NightloomError
+from nightloom.session.log import SessionLog
+from nightloom.session.progress import Progress
+from nightloom.store import open_store
+
+
+def drive_job(
+    server: PrefectServer,
+    requests: list[Document],
+    *,
+    context_window: int | None,
+    session: str | None,
+    in_place: bool,
+    as_json: bool,
+) -> int:
+    if context_window is not None:
+        name = Catalogue(job_from([home_config(), *requests])).default_name()
+        window = {"models": {name: {"contextWindow": context_window}}}
+        requests = [*requests, Document("--context-window", window)]
+    job = job_from([home_config(), *requests])
+    log = begin_session(open_store(), job, session=session, in_place=in_place)
+    return _drive(server, log, requests, None, as_json)
+
+
+def drive_stored(
+    server: PrefectServer,
+    session: str,
+    requests: Sequence[Document],
+    *,
+    say: str | None,
+    as_json: bool,
+) -> int:
+    return _drive(server, SessionLog.load(open_store(), session), requests, say, as_json)
+
+
+def _drive(
+    server: PrefectServer,
+    log: SessionLog,
+    requests: Sequence[Document],
+    say: str | None,
+    as_json: bool,
+) -> int:
+    session = Session(log, home_config(), *requests)
+    change = change_from(session, *requests, say=say)
+    with (
+        session.stop.on_termination(),
+        live_progress(session),
+        claimed(session, change, take_over=True),
+    ):
+        if not log.view(Progress).is_finished:
+            _run_flow(server, session)
+    result = session.result()
+    print_result(result, session.log, as_json=as_json)
+    return result.exit_code
+
+
+def _run_flow(server: PrefectServer, session: Session) -> None:
+    with ThreadPoolExecutor(1, "prepare") as ahead:
+        session.preparing = ahead.submit(prepare_checkout, session)
+        try:
+            from nightloom.flows.session import run_claimed
+
+            server.wait_until_ready()
+            run_claimed(session)
+        except Exception as error:
+            # Prefect failed. A session that reached its end all the same keeps that end.
+            session.stop.stop(error if isinstance(error, NightloomError) else NightloomError(error))
+            ahead.shutdown()
+            end_after(session, error)

@@ -1,0 +1,71 @@
+"""The `nightloom` command. Each subcommand is imported only when it runs, so help is quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from nightloom.errors import BadInput, Cancelled, NightloomError
+
+COMMANDS = {
+    "Work": {
+        "run": ("run:run", "Do a task, and leave a patch that its checks accept."),
+        "resume": ("run:resume", "Carry on a session, on this or any other machine."),
+        "demo": ("demo:demo", "See a whole run, with a scripted model: no key, no network."),
+    },
+    "Look": {
+        "list": ("sessions:list_sessions", "List the latest sessions."),
+        "show": ("show:show", "Print a session's transcript."),
+        "diff": ("sessions:diff", "Print a session's patch."),
+        "checkout": ("sessions:checkout", "Write a session's files, as of any turn, to a folder."),
+        "dashboard": ("dashboard:dashboard", "Serve Prefect's UI over the runs made here."),
+        "debug": ("debug:app", "Print what a provider really sent."),
+    },
+    "Keep": {
+        "compact": ("compact:compact", "Compact a session's context now."),
+        "gc": ("gc:gc", "Delete old sessions."),
+    },
+}
+
+
+def build_app() -> App:
+    app = App(
+        name="nightloom",
+        help="A batch coding agent on Prefect: a task goes in, a verified patch comes out.",
+        version=lambda: version("nightloom"),
+        default_parameter=Parameter(negative=()),
+        result_action="return_int_as_exit_code_else_zero",
+    )
+    for title, commands in COMMANDS.items():
+        group = Group.create_ordered(title)
+        for order, (name, (target, summary)) in enumerate(commands.items()):
+            app.command(
+                f"nightloom.cli.{target}", name=name, help=summary, group=group, sort_key=order
+            )
+    return app
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit code."""
+    try:
+        return int(build_app()(arguments, exit_on_error=False, print_error=False))
+    except CycloptsError as error:
+        failure: NightloomError = BadInput(f"{error} See `nightloom --help`.")
+    except NightloomError as error:
+        failure = error
+    except KeyboardInterrupt:
+        failure = Cancelled("Interrupted.")
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    from nightloom.cli.terminal import print_refusal
+
+    print_refusal(failure, as_json="--json" in arguments)
+    return failure.outcome.exit_code
+
+
+def main() -> None:
+    sys.exit(invoke(sys.argv[1:]))
