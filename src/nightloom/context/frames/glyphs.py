@@ -13,9 +13,12 @@ from nightloom.context.frames.pages import CELL_HEIGHT, CELL_WIDTH
 SMALL_FONT, WIDE_FONT = ("8x13", 13), ("unifont", 16)
 BASELINE = 14
 NOT_A_CHARACTER = "\uffff"
+# The small font's zero looks like its O, and its full stop like its comma.
 OWN_GLYPHS = {
     RIGHT_HALF: b"",
     "0": bytes.fromhex("0000000000 3c42464a526242423c 0000"),
+    ".": bytes.fromhex("000000000000000000000000 1818 0000"),
+    ",": bytes.fromhex("000000000000000000000000 18180810"),
     "▮": bytes.fromhex("000000 3c3c3c3c3c3c3c3c3c3c3c3c 00"),
 }
 
