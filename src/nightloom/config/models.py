@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from nightloom.config.section import NonBlank, OneOrMore, Section
 
@@ -16,7 +16,9 @@ class PriceSettings(Section):
     input: NonNegativeFloat
     output: NonNegativeFloat
     cache_read: NonNegativeFloat | None = None
+    """The default is a tenth of `input`."""
     cache_write: NonNegativeFloat | None = None
+    """The default is `input`, and a quarter more on Anthropic's API."""
 
 
 class ModelSettings(Section):
@@ -26,6 +28,8 @@ class ModelSettings(Section):
     """Tokens that one reply may hold."""
     vision: bool | None = None
     """Whether the model reads images."""
+    max_images: PositiveInt | None = None
+    """Images that one request may hold."""
     price: PriceSettings | None = None
     context_promotion_target: NonBlank | None = None
     """A model with a larger window, to move to instead of compacting."""
@@ -56,7 +60,7 @@ class Retry(Section):
     """Requests for one reply, the first included."""
     base_delay_seconds: NonNegativeFloat = 1
     """The first wait. Each later one doubles, up to five minutes."""
-    idle_seconds: NonNegativeFloat = 300
+    idle_seconds: PositiveFloat = 300
     """A stream that brings nothing new for this long is given up."""
     fallback_models: OneOrMore = ()
     """Models to move to, in order, after an outage or when quota runs out."""
