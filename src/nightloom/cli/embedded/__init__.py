@@ -1,0 +1,35 @@
+"""Prefect with no set-up: the server that the user configured, or else one of our own.
+
+Nothing here imports Prefect before it must, so the server starts while the caller works.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from nightloom.cli.embedded.client import client_settings, send_backlog
+from nightloom.cli.embedded.configured import ConfiguredServer, configured_url
+from nightloom.cli.embedded.shared import EmbeddedServer, embedded_server
+
+Server = ConfiguredServer | EmbeddedServer
+
+
+@contextmanager
+def prefect_server() -> Iterator[Server]:
+    """Point this process at a server. Call its `wait_until_ready` before the first flow."""
+    url = configured_url()
+    with ExitStack() as stack:
+        server: Server = ConfiguredServer(url) if url else stack.enter_context(embedded_server())
+        recorded = True
+        try:
+            with client_settings(server.environment):
+                try:
+                    yield server
+                finally:
+                    recorded = send_backlog(server.answers) and server.record_backlog()
+        finally:
+            if not recorded:
+                logging.getLogger(__name__).warning(
+                    "The Prefect server stopped answering, so its record of this run is "
+                    "incomplete. The session in the store is not affected."
+                )
