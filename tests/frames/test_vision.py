@@ -1,13 +1,13 @@
 from math import ceil
-from types import SimpleNamespace
 
 import pytest
 
 from nightloom.context.frames import image_tokens, shape_for
+from nightloom.providers.model import Model
 
 
 def named(model_id):
-    return SimpleNamespace(id=model_id)
+    return Model(f"gateway/{model_id}", model_id, "gateway", "openai", "", 200_000, 8192)
 
 
 @pytest.mark.parametrize(

@@ -4,28 +4,25 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import ceil
-from typing import TYPE_CHECKING
 
 from nightloom.context.frames.pages import Shape
+from nightloom.providers.model import Model
 
-if TYPE_CHECKING:
-    from nightloom.providers.model import Model
-
-Price = Callable[[int, int], int]
+TokensBySize = Callable[[int, int], int]
 
 
 @dataclass(frozen=True)
 class Vision:
     shape: Shape
-    tokens: Price
+    tokens: TokensBySize
 
 
-def _by_patch(edge: int, most: int, factor: float = 1.0) -> Price:
+def _by_patch(edge: int, most: int, factor: float = 1.0) -> TokensBySize:
     """An image of more than `most` patches is scaled down until it has no more."""
     return lambda width, height: ceil(min(ceil(width / edge) * ceil(height / edge), most) * factor)
 
 
-def _by_openai_tile(base: int, each: int) -> Price:
+def _by_openai_tile(base: int, each: int) -> TokensBySize:
     def tokens(width: int, height: int) -> int:
         scale = min(1, 2048 / max(width, height), 768 / min(width, height))
         return base + each * ceil(width * scale / 512) * ceil(height * scale / 512)
@@ -61,14 +58,14 @@ FAMILIES = {
 UNKNOWN = Vision(MODEST, _by_patch(28, 4784))
 
 
-def shape_for(model: "Model") -> Shape:
+def shape_for(model: Model) -> Shape:
     return _vision_of(model).shape
 
 
-def image_tokens(model: "Model", width: int, height: int) -> int:
+def image_tokens(model: Model, width: int, height: int) -> int:
     return _vision_of(model).tokens(width, height)
 
 
-def _vision_of(model: "Model") -> Vision:
+def _vision_of(model: Model) -> Vision:
     name = model.id.lower()
     return next((vision for family, vision in FAMILIES.items() if re.search(family, name)), UNKNOWN)
