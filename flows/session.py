@@ -4,9 +4,9 @@ from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any
 
-from prefect import flow
-from prefect.states import State
+from prefect import State, flow
 
+from nightloom.agent.asking import tell
 from nightloom.agent.claiming import claimed
 from nightloom.agent.ending import end, end_after, finish_from, keep_patch
 from nightloom.agent.limits import require_turn_left
@@ -35,7 +35,7 @@ def work(session: Session) -> Finish:
     while True:
         match next_step(session.log, session.job):
             case Prompt() as prompt:
-                session.log.append(prompt)
+                tell(session, prompt)
             case AskModel():
                 read_inbox(session)
                 require_turn_left(session)

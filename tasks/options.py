@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from prefect import Task
+from prefect import State, Task
 from prefect.cache_policies import NO_CACHE
-from prefect.states import State
 
 from nightloom.agent.asking import TryAgain
 from nightloom.agent.session import Session
@@ -29,7 +28,7 @@ def session_task(
         return Task(
             step,
             name=name,
-            task_run_name=name_run,
+            task_run_name=cast(Any, name_run),
             cache_policy=NO_CACHE,
             persist_result=False,
             retries=0,
@@ -47,7 +46,7 @@ def retried(task: Task[P, R], session: Session) -> Task[P, R]:
 
 
 @cache
-def _with_retries(task: Task[P, R], retries: int) -> Task[P, R]:
+def _with_retries(task: Task[..., Any], retries: int) -> Task[..., Any]:
     def asks_for_it(task: Any, task_run: Any, state: State[Any]) -> bool:
         return isinstance(state.data, TryAgain)
 

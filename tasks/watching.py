@@ -3,12 +3,13 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
-from prefect import get_run_logger
+from prefect import State, get_run_logger
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.context import FlowRunContext
 from prefect.exceptions import MissingContextError
-from prefect.states import Cancelled, Completed, Failed, State
+from prefect.states import Cancelled, Completed, Failed
 
 from nightloom import errors
 from nightloom.agent.session import Session
@@ -41,7 +42,7 @@ def stopped_by_prefect(stop: StopSignal) -> Iterator[None]:
     """Without a worker, nothing tells a process that its run was cancelled, so it asks."""
     context, done = FlowRunContext.get(), threading.Event()
     assert context and context.flow_run
-    client, run_id = context.client, context.flow_run.id
+    client, run_id = cast(SyncPrefectClient, context.client), context.flow_run.id
 
     def poll() -> None:
         while not done.wait(CANCEL_POLL_SECONDS):

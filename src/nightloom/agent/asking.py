@@ -18,8 +18,8 @@ from nightloom.providers.messages import (
     calls_of,
 )
 from nightloom.providers.model import Model
-from nightloom.session.entries.context import ModelSwitch
-from nightloom.session.entries.conversation import Aside, Reply
+from nightloom.session.entries.context import ModelSwitch, SwitchCause
+from nightloom.session.entries.conversation import Aside, Prompt, Reply
 from nightloom.session.progress import Progress
 
 PORTABLE_CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -29,6 +29,16 @@ OUTAGES = (Failure.TRANSIENT, Failure.THROTTLED, Failure.QUOTA)
 
 class TryAgain(NightloomError):
     """Asks Prefect, the only retry layer, to run the task again."""
+
+
+def tell(session: Session, prompt: Prompt) -> None:
+    """A rejection that leaves one attempt goes to the `slow` model, if the job has one."""
+    job, attempts_used = session.job, session.log.view(Progress).attempts_used
+    if prompt.origin == "verdict" and job.model_roles.slow and attempts_used == job.attempts - 1:
+        slow = session.catalogue.resolve(job.model_roles.slow)
+        if slow.name != session.model_name:
+            switch_model(session, slow, "last-attempt", "earlier attempts were rejected")
+    session.log.append(prompt)
 
 
 def ask_for_turn(session: Session) -> Reply | None:
@@ -111,7 +121,7 @@ def _fall_back(session: Session, error: ProviderError) -> bool:
     return False
 
 
-def switch_model(session: Session, model: Model, cause: Any, reason: str) -> None:
+def switch_model(session: Session, model: Model, cause: SwitchCause, reason: str) -> None:
     previous = session.model_name
     session.log.append(ModelSwitch(cause=cause, previous=previous, to=model.name, reason=reason))
     session.note(f"{cause}: {previous} → {model.name} · {reason}")

@@ -1,9 +1,7 @@
 """Checking a job and writing a session's first entries. Nothing is spent here."""
 
 import json
-import uuid
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 from nightloom.agent.limits import require_price_for_dollar_limits
@@ -14,6 +12,7 @@ from nightloom.config.job import Job
 from nightloom.config.loading import storable_settings
 from nightloom.context.promotion import validate_promotions
 from nightloom.errors import BadInput, LostSession
+from nightloom.names import new_id
 from nightloom.providers.model import Model
 from nightloom.records import Json
 from nightloom.secrets import Secrets
@@ -29,10 +28,6 @@ MAX_ATTACHMENT_BYTES = 50 * 2**20
 EXCERPT_CHARS = 3000
 
 
-def new_id() -> str:
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
-
-
 def begin_session(
     store: Store,
     job: Job,
@@ -42,7 +37,7 @@ def begin_session(
     run: str | None = None,
 ) -> SessionLog:
     """The log of a new session on the job's one repository, or of the existing `session`."""
-    log = SessionLog(store, session or new_id())
+    log = SessionLog(store, new_id() if session is None else session)
     if store.read(log.keys.entry(1)) is None:
         with suppress(LostSession):  # Another process began it at the same moment.
             _write_beginning(log, job, in_place, run)

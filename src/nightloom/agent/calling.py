@@ -1,5 +1,7 @@
 """Running one tool call, and storing its result with the files that it left."""
 
+from pathlib import Path
+
 from nightloom.agent.prompting import render
 from nightloom.agent.session import Session
 from nightloom.context.request import output_limit_chars
@@ -31,6 +33,8 @@ def answer_next_call(session: Session) -> ToolResult:
     except NightloomError:
         _record(session, call, _failure(render("interrupted", files_kept=True)), checkpoint=True)
         raise
+    if tool.effect is Effect.FILES and not output.is_error and "path" in arguments:
+        session.workspace.claim(Path(arguments["path"]))
     return _record(session, call, output, checkpoint=tool.effect is not Effect.NONE)
 
 

@@ -24,7 +24,7 @@ def judge(session: Session) -> Verdict:
             checks = (failed_setup,) if failed_setup else run_checks(session, job.checks, copy)
     verdict = Verdict(
         tree=workspace.tree,
-        changed=bool(workspace.changes()),
+        changed=workspace.tree != workspace.origin,
         checks=checks,
         broken_rules=tuple(broken),
         checkpoint=checkpoint,

@@ -5,7 +5,6 @@ import socket
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 
 from nightloom.agent.beginning import attach_files
 from nightloom.agent.heartbeat import heartbeat
@@ -15,7 +14,7 @@ from nightloom.errors import BadInput, LostSession, StoreError
 from nightloom.session.entries.lifecycle import COLLECTOR, Claim, Steer
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
-from nightloom.session.status import LAPSE_SECONDS, read_status
+from nightloom.session.status import is_recent, read_status
 from nightloom.store import require_exclusive_creation
 
 POLL_SECONDS = 1
@@ -70,7 +69,7 @@ def _deleted(log: SessionLog) -> BadInput:
 def _is_in_use(log: SessionLog) -> bool:
     status, claim = read_status(log.store, log.session), log.latest(Claim)
     if claim and not (status and status.at > claim.at):
-        return (datetime.now(UTC) - claim.at).total_seconds() < LAPSE_SECONDS
+        return is_recent(claim.at)
     return bool(status and status.is_alive)
 
 

@@ -32,7 +32,7 @@ def publish_branch(session: Session) -> str | None:
     job = session.job
     if session.log.start.in_place or not Source.parse(job.repos[0]).is_local:
         return None
-    commit = commit_result(session.workspace, commit_message(session))
+    commit = commit_result(session.workspace, commit_message(session), session.log.start.at)
     branch = f"nightloom/{job.name or session.id}"
     try:
         push_branch(session.workspace, commit, branch)
@@ -58,10 +58,9 @@ def end(session: Session, finish: Finish, **published: str | None) -> None:
 
 def end_after(session: Session, error: Exception) -> None:
     """For a failure outside the work itself. A session that has reached its end keeps it."""
-    if session.log.view(Progress).end or session.unstored_end:
-        return None
-    finish = finish_from(error)
-    if session.is_claimed and not isinstance(error, LostSession):
+    finish, progress = finish_from(error), session.log.view(Progress)
+    if session.is_claimed and not progress.end and not isinstance(error, LostSession):
         with suppress(NightloomError):
-            return end(session, finish)
-    session.unstored_end = finish.outcome, session.secrets.mask(finish.message)
+            end(session, finish)
+    if not session.log.view(Progress).end and not session.unstored_end:
+        session.unstored_end = finish.outcome, session.secrets.mask(finish.message)

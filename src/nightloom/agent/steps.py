@@ -41,6 +41,8 @@ def next_step(log: SessionLog, job: Job) -> Step:
         return RunTool()
     if progress.last is None:
         return _finish_early(log.latest(Baseline), job) or Prompt(text=job.task[0], origin="task")
+    if progress.lost_files:
+        return Prompt(text=render("lost_files", paths=progress.lost_files), origin="notice")
     if progress.unsaid:
         return Prompt(text=progress.unsaid[0], origin="say")
     if progress.gave_up is not None:

@@ -9,12 +9,12 @@ from nightloom.agent.claiming import claimed
 from nightloom.agent.ending import end_after
 from nightloom.agent.session import Session
 from nightloom.agent.steering import change_from
-from nightloom.cli.embedded import PrefectServer
+from nightloom.cli.embedded import Server
 from nightloom.cli.live import live_progress
 from nightloom.cli.terminal import print_result
 from nightloom.config.catalogue import Catalogue
 from nightloom.config.document import Document
-from nightloom.config.loading import home_config, job_from
+from nightloom.config.loading import job_from
 from nightloom.errors import NightloomError
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
@@ -22,42 +22,46 @@ from nightloom.store import open_store
 
 
 def drive_job(
-    server: PrefectServer,
+    server: Server,
+    config: Document,
     requests: list[Document],
     *,
-    context_window: int | None,
-    session: str | None,
-    in_place: bool,
+    context_window: int | None = None,
+    session: str | None = None,
+    in_place: bool = False,
     as_json: bool,
 ) -> int:
     if context_window is not None:
-        name = Catalogue(job_from([home_config(), *requests])).default_name()
+        name = Catalogue(job_from([config, *requests])).default_name()
         window = {"models": {name: {"contextWindow": context_window}}}
         requests = [*requests, Document("--context-window", window)]
-    job = job_from([home_config(), *requests])
+    job = job_from([config, *requests])
     log = begin_session(open_store(), job, session=session, in_place=in_place)
-    return _drive(server, log, requests, None, as_json)
+    return _drive(server, config, log, requests, None, as_json)
 
 
 def drive_stored(
-    server: PrefectServer,
+    server: Server,
+    config: Document,
     session: str,
     requests: Sequence[Document],
     *,
     say: str | None,
     as_json: bool,
 ) -> int:
-    return _drive(server, SessionLog.load(open_store(), session), requests, say, as_json)
+    log = SessionLog.load(open_store(), session)
+    return _drive(server, config, log, requests, say, as_json)
 
 
 def _drive(
-    server: PrefectServer,
+    server: Server,
+    config: Document,
     log: SessionLog,
     requests: Sequence[Document],
     say: str | None,
     as_json: bool,
 ) -> int:
-    session = Session(log, home_config(), *requests)
+    session = Session(log, config, *requests)
     change = change_from(session, *requests, say=say)
     with (
         session.stop.on_termination(),
@@ -71,7 +75,7 @@ def _drive(
     return result.exit_code
 
 
-def _run_flow(server: PrefectServer, session: Session) -> None:
+def _run_flow(server: Server, session: Session) -> None:
     with ThreadPoolExecutor(1, "prepare") as ahead:
         session.preparing = ahead.submit(prepare_checkout, session)
         try:

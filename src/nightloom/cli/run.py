@@ -52,13 +52,14 @@ def run(
         Document("the command line", {key: val for key, val in flags.items() if val is not None}),
         *map(parse_assignment, assignments or []),
     ]
-    job_from([home_config(), *requests])
+    job_from([config := home_config(), *requests])
     # The server starts first, and boots while the rest is imported and checked.
     with prefect_server() as server:
         from nightloom.cli.driving import drive_job
 
         return drive_job(
             server,
+            config,
             requests,
             context_window=context_window,
             session=session,
@@ -88,4 +89,4 @@ def resume(
     with prefect_server() as server:
         from nightloom.cli.driving import drive_stored
 
-        return drive_stored(server, session, requests, say=say, as_json=as_json)
+        return drive_stored(server, home_config(), session, requests, say=say, as_json=as_json)

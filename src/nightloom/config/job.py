@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from nightloom.config.context import CompactionSettings, ContextPromotion, FoldSettings
 from nightloom.config.models import Effort, ModelRoles, ModelSettings, ProviderSettings, Retry
-from nightloom.config.section import NonBlank, OneOrMore, Section
+from nightloom.config.section import Name, NonBlank, OneOrMore, Section
 
 
 class DiffRules(Section):
@@ -51,7 +51,7 @@ class SandboxSettings(Section):
 class Job(Section):
     """What to do, where, and how to tell that it worked."""
 
-    name: NonBlank | None = None
+    name: Name | None = None
     """Names the job's branch, runs and deployment."""
     task: OneOrMore = ()
     """The prompt, or a list of prompts that run one after another."""

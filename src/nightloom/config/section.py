@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, StringConstraints
 
+from nightloom.names import NAME_RULE, is_valid_name
 from nightloom.records import Record
 
 
@@ -15,7 +16,14 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _as_name(text: str) -> str:
+    if not is_valid_name(text):
+        raise ValueError(f"names a git branch, so {NAME_RULE}")
+    return text
+
+
 NonBlank = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Name = Annotated[NonBlank, AfterValidator(_as_name)]
 OneOrMore = Annotated[
     tuple[NonBlank, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])
 ]

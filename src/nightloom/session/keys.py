@@ -1,21 +1,9 @@
 """Where a session lives in the store."""
 
-import re
-
-from nightloom.errors import BadInput
+from nightloom.names import checked_name
 
 SESSIONS = "sessions"
 STATUSES = "status"
-VALID_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
-
-
-def checked_name(name: str, kind: str) -> str:
-    if not VALID_NAME.fullmatch(name) or ".." in name or name.endswith((".", ".lock")):
-        raise BadInput(
-            f"{name!r} cannot name a {kind}: use up to 100 letters, digits, dashes, "
-            "underscores and inner dots."
-        )
-    return name
 
 
 class SessionKeys:

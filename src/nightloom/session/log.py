@@ -113,9 +113,9 @@ class SessionLog:
     def require_ownership(self) -> None:
         """Raise if another process has claimed the session, without waiting for an append."""
         number = len(self.entries) + 1
-        if data := self.store.read(key := self.keys.entry(number)):
-            if isinstance(codec.decode(data, number, self._place(key)), Claim):
-                raise self._lost()
+        data = self.store.read(key := self.keys.entry(number))
+        if data and isinstance(codec.decode(data, number, self._place(key)), Claim):
+            raise self._lost()
 
     def exclusive(self) -> AbstractContextManager[object]:
         """No other thread appends during the block, so the next entry's id is known."""

@@ -28,6 +28,9 @@ class Progress:
         self.cut_off_replies = 0
         self.gave_up: str | None = None
         self.end: End | None = None
+        self.lost_files: tuple[str, ...] = ()
+        """Changes that no checkpoint held when the session moved to another process."""
+        self._withheld: tuple[str, ...] = ()
 
     @property
     def is_finished(self) -> bool:
@@ -52,7 +55,7 @@ class Progress:
                 self.end = entry
 
     def _prompted(self, prompt: Prompt) -> None:
-        self.last, self.verdict = prompt, None
+        self.last, self.verdict, self.lost_files = prompt, None, ()
         self.task_prompts_given += prompt.origin == "task"
         if prompt.origin == "say":
             del self.unsaid[:1]
@@ -67,6 +70,8 @@ class Progress:
 
     def _answered(self, result: ToolResult) -> None:
         self.last = result
+        if result.checkpoint:
+            self._withheld = result.checkpoint.withheld
         for call in self.unanswered:
             if call.id == result.call_id and call.name == "give_up" and not result.is_error:
                 self.gave_up = str(call.arguments["reason"])
@@ -81,6 +86,7 @@ class Progress:
             self.attempts_used -= 1
 
     def _claimed(self) -> None:
+        self.lost_files, self._withheld = self.lost_files + self._withheld, ()
         if self.unanswered and not self.end:
             self.maybe_started = self.unanswered[0].id
         if not self.is_finished:

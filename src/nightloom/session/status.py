@@ -34,13 +34,17 @@ class Status(Record):
 
     @property
     def is_alive(self) -> bool:
-        return self.is_claimed and (datetime.now(UTC) - self.at).total_seconds() < LAPSE_SECONDS
+        return self.is_claimed and is_recent(self.at)
 
     @property
     def state(self) -> str:
         if self.is_alive:
             return "running"
         return self.outcome or ("interrupted" if self.is_claimed else "waiting")
+
+
+def is_recent(sign_of_life: datetime) -> bool:
+    return (datetime.now(UTC) - sign_of_life).total_seconds() < LAPSE_SECONDS
 
 
 def write_status(log: SessionLog, *, is_claimed: bool) -> None:

@@ -64,7 +64,7 @@ class EmbeddedServer:
             "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
         }
         if any(name.lower().endswith("_proxy") for name in os.environ):
-            direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")  # noqa: SIM112
+            direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
             environment["no_proxy"] = direct if direct == "*" else f"{direct or HOST},{HOST}"
         return environment
 

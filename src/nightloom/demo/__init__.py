@@ -1,0 +1,1 @@
+"""A sample repository and a script for the model, for `nightloom demo`."""

@@ -1,0 +1,116 @@
+import pytest
+
+from nightloom.config.loading import home_config, job_from, load_job, parse_assignment
+from nightloom.errors import BadInput
+
+CLEAN = "name: 007\ntask: Fix the café\nverify: true\nlimits:\n  usd: 2.5\nfold:\n  enabled: no\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def call(content):
+        path = tmp_path / "job.yml"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return load_job(path)
+
+    return call
+
+
+def test_values_mean_what_they_look_like(load):
+    job = load(CLEAN + "compaction: {strategy: off}\nsetup:\n")
+    assert (job.name, job.task, job.verify, job.setup) == ("007", ("Fix the café",), ("true",), ())
+    assert (job.limits.usd, job.fold.enabled, job.compaction.strategy) == (2.5, False, "off")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        f"---\n# A comment\n\n{CLEAN}\n\n".encode(),
+        CLEAN.replace("\n", "  \n").rstrip().encode(),
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(load, saved):
+    assert load(saved) == load(CLEAN)
+
+
+def test_later_layers_win_key_by_key(load, home):
+    (home / "config.yml").write_text("limits: {usd: 1, turns: 7}\nattempts: 5\n")
+    job = load("limits: {usd: 2}\n")
+    assert (job.limits.usd, job.limits.turns, job.attempts) == (2, 7, 5)
+    assert job_from([home_config(), parse_assignment("limits.turns=9")]).limits.turns == 9
+
+
+def test_paths_start_at_the_file_and_urls_are_left_alone(load, tmp_path):
+    remotes = ("https://example.com/a.git", "git@example.com:a/b.git")
+    job = load(f"repos: [billing, '{remotes[0]}', '{remotes[1]}']\nattach: ci.log\n")
+    assert job.repos == (str(tmp_path / "billing"), *remotes)
+    assert job.attach == (str(tmp_path / "ci.log"),)
+
+
+def test_anchors_and_merges_work(load):
+    job = load(
+        "models:\n  a/x: &big {contextWindow: 9, vision: yes}\n  a/y: {<<: *big, vision: no}"
+    )
+    assert (job.models["a/y"].context_window, job.models["a/y"].vision) == (9, False)
+
+
+ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
+    f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)
+)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("task: x\nverfy: y\n", r"line 2: `verfy` is not a setting: did you mean `verify`\?"),
+        ("task: x\nlimits:\n  trns: 1\n", "line 3: `limits.trns` .* `turns`"),
+        ("keep_green: x\n", "did you mean `keepGreen`"),
+        ("models: {a/b: {contextWindw: 1}}\n", "did you mean `contextWindow`"),
+        ("zzz: 1\n", "choose from name, task"),
+        ("task: x\nattempts: many\n", "line 2: `attempts` should be a valid integer"),
+        ("limits: {usd: -1}\n", "`limits.usd` should be greater than 0"),
+        ("limits: {usd: nan}\n", "`limits.usd` should be a finite number"),
+        ("limits: 5\n", "group of settings"),
+        ("task: x\nverify: ! git grep -q utcnow\n", "line 2: YAML reads a leading `!`"),
+        ("verify:\n  - echo a: b\n", "line 2: .*put the text in quotes"),
+        ("task: Fix this: now\n", "line 1: not valid YAML"),
+        ("limits:\n\tusd: 1\n", "line 2: not valid YAML.*spaces"),
+        ("verify: a\nverify: b\n", "line 2: `verify` is given twice"),
+        ("- task\n", "does not hold settings"),
+        ("task: café".encode("latin-1"), "save it as UTF-8"),
+        pytest.param("a: " + "[" * 50_000, "more than 20 levels", id="deep"),
+        ("a: &a [*a]", "more than 20 levels"),
+        pytest.param(ALIAS_BOMB, "over 100,000 values", id="alias bomb"),
+        pytest.param("#" * 1_000_001, "larger than the limit of 1 MB", id="large"),
+    ],
+)
+def test_a_fault_is_named_with_its_place(load, content, message):
+    with pytest.raises(BadInput, match=message):
+        load(content)
+
+
+@pytest.mark.parametrize(
+    ("assignment", "values"),
+    [
+        ("verify=! grep -q 'a: b' x", {"verify": "! grep -q 'a: b' x"}),
+        ("verify=[ -f x ]", {"verify": "[ -f x ]"}),
+        ("verify=[a, b]", {"verify": ["a", "b"]}),
+        (
+            "models.openai/gpt-5.2.price.input=1",
+            {"models": {"openai/gpt-5.2": {"price": {"input": "1"}}}},
+        ),
+        ("models.a/b.1={vision: no}", {"models": {"a/b.1": {"vision": "no"}}}),
+    ],
+)
+def test_an_assignment_is_read_as_typed(assignment, values):
+    assert parse_assignment(assignment).values == values
+
+
+def test_a_bad_assignment_is_named():
+    with pytest.raises(BadInput, match=r"--set limits\.us: .*did you mean `usd`"):
+        job_from([parse_assignment("limits.us=3")])
+    with pytest.raises(BadInput, match="KEY=VALUE"):
+        parse_assignment("limits.usd")
