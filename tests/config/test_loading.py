@@ -81,7 +81,7 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("verify: a\nverify: b\n", "line 2: `verify` is given twice"),
         ("- task\n", "does not hold settings"),
         ("task: café".encode("latin-1"), "save it as UTF-8"),
-        pytest.param("a: " + "[" * 50_000, "more than 20 levels", id="deep"),
+        pytest.param("a: " + "[" * 50 + "]" * 50, "more than 20 levels", id="deep"),
         ("a: &a [*a]", "more than 20 levels"),
         pytest.param(ALIAS_BOMB, "over 100,000 values", id="alias bomb"),
         pytest.param("#" * 1_000_001, "larger than the limit of 1 MB", id="large"),

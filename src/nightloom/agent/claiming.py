@@ -47,7 +47,7 @@ def _claim(session: Session, change: Steer | None, take_over: bool) -> bool:
     while change or not log.view(Progress).is_finished:
         if (claim := log.latest(Claim)) and claim.writer == COLLECTOR:
             raise _deleted(log)
-        if take_over or not _is_in_use(log):
+        if take_over or not is_in_use(log):
             with suppress(LostSession):
                 log.append(Claim(writer=uuid.uuid4().hex, host=socket.gethostname()))
                 if log.store.read(log.keys.entry(1)) is None:
@@ -66,7 +66,7 @@ def _deleted(log: SessionLog) -> BadInput:
     return BadInput(f"`nightloom gc` has deleted session {log.session}: start a new one.")
 
 
-def _is_in_use(log: SessionLog) -> bool:
+def is_in_use(log: SessionLog) -> bool:
     status, claim = read_status(log.store, log.session), log.latest(Claim)
     if claim and not (status and status.at > claim.at):
         return is_recent(claim.at)
