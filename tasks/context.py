@@ -3,8 +3,9 @@
 from functools import partial
 from typing import Any
 
+from prefect import State
 from prefect.runtime import task_run
-from prefect.states import Completed, State
+from prefect.states import Completed
 
 from nightloom.agent.aside import Answer, ask_aside
 from nightloom.agent.asking import TryAgain

@@ -14,6 +14,7 @@ from nightloom.context.summaries import Ask, hand_off, summarise_in_pieces
 from nightloom.errors import NightloomError
 from nightloom.providers.errors import ProviderError
 from nightloom.session.entries.context import Compaction, Fold, Method, ModelSwitch, PreambleChange
+from nightloom.session.entries.lifecycle import Patch
 
 
 class NoSummary(NightloomError):
@@ -23,7 +24,7 @@ class NoSummary(NightloomError):
 def is_too_large(session: Session) -> bool:
     """The check before every request. Below the threshold, it folds if that lowers the bill."""
     _record_preamble(session)
-    budget = _budget(session)
+    budget = budget_of(session)
     if budget.pressure():
         return True
     settings = session.job.fold
@@ -34,7 +35,8 @@ def is_too_large(session: Session) -> bool:
 
 def make_room(session: Session, ask: Ask) -> None:
     """Every round moves to a larger model, cuts later or folds further, so this ends."""
-    while pressure := (budget := _budget(session)).pressure():
+    changed_files = _changed_files(session)
+    while pressure := (budget := budget_of(session, changed_files)).pressure():
         decision = decide(budget, pressure, session.job, session.catalogue, session.usd_left)
         if not isinstance(decision, Summary):
             _record(session, decision)
@@ -48,7 +50,7 @@ def make_room(session: Session, ask: Ask) -> None:
 def compact_now(session: Session, method: Method, ask: Ask) -> Compaction | None:
     """None when all the history is recent enough to keep."""
     _record_preamble(session)
-    budget = _budget(session)
+    budget = budget_of(session, _changed_files(session))
     counted = size_of(budget.conversation, budget.preamble, budget.model, is_rough=False)
     cut = cut_keeping(replace(budget, size=counted), session.job.compaction.keep_recent_tokens)
     if not cut.drops_anything:
@@ -58,9 +60,17 @@ def compact_now(session: Session, method: Method, ask: Ask) -> Compaction | None
     return session.log.latest(Compaction)
 
 
-def _budget(session: Session) -> Budget:
+def _changed_files(session: Session) -> tuple[str, ...]:
+    if session.has_checkout:
+        session.log.flush()  # The latest checkpoint may still be on its way.
+        return tuple(file.path for file in session.workspace.changes())
+    patch = session.log.latest(Patch)
+    return tuple(file.path for file in patch.files) if patch else ()
+
+
+def budget_of(session: Session, changed_files: tuple[str, ...] = ()) -> Budget:
     log, preamble, model = session.log, session.preamble, session.model
-    return Budget(log, preamble, model, request_size(log, preamble, model))
+    return Budget(log, preamble, model, request_size(log, preamble, model), changed_files)
 
 
 def _record_preamble(session: Session) -> None:

@@ -51,6 +51,8 @@ class Budget:
     preamble: Preamble
     model: Model
     size: Size
+    changed_files: tuple[str, ...] = ()
+    """What the workspace knows to have changed, which a compaction lists."""
 
     @cached_property
     def conversation(self) -> Conversation:

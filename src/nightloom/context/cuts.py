@@ -54,7 +54,7 @@ class Cut:
         draft = Compaction(
             first_kept=items[self.index].id if self.index < len(items) else len(log.entries) + 1,
             files_read=tuple(files.read),
-            files_changed=tuple(files.changed),
+            files_changed=tuple(dict.fromkeys(self.budget.changed_files) | files.changed),
             tokens_before=self.budget.size.tokens,
             tokens_after=0,
             **content,

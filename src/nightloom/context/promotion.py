@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from nightloom.config.catalogue import Catalogue
 from nightloom.context.budget import Budget
 from nightloom.context.size import size_of
 from nightloom.context.window import window_of
@@ -11,17 +11,15 @@ from nightloom.errors import BadInput
 from nightloom.providers.messages import Usage
 from nightloom.providers.model import Model
 
-if TYPE_CHECKING:
-    from nightloom.config.catalogue import Catalogue
-
 # A promotion is worth its cold cache only if the money lasts for a few turns more.
 TURNS_TO_AFFORD = 5
 USUAL_REPLY_TOKENS = 1_000
 
 
-def validate_promotions(catalogue: "Catalogue", model: Model) -> None:
-    """Refuse, before any spend, a chain of targets that could not be followed."""
-    for source, target in _chain(catalogue, model):
+def validate_promotions(catalogue: Catalogue, model: Model) -> list[Model]:
+    """The chain of targets. One that could not be followed is refused before any spend."""
+    links = list(_chain(catalogue, model))
+    for source, target in links:
         where = f"The contextPromotionTarget of {source.name}, {target.name},"
         if target.context_window <= source.context_window:
             raise BadInput(
@@ -30,13 +28,14 @@ def validate_promotions(catalogue: "Catalogue", model: Model) -> None:
             )
         if not target.has_credentials:
             raise BadInput(f"{where} has no API key: set the key, or remove the target.")
+    return [target for _, target in links]
 
 
 def find_promotion(
-    budget: Budget, catalogue: "Catalogue", usd_left: float | None
+    budget: Budget, catalogue: Catalogue, usd_left: float
 ) -> tuple[Model | None, list[str]]:
     """The first target that is available, and why each before it was passed over."""
-    passed_over = []
+    passed_over: list[str] = []
     for _, target in _chain(catalogue, budget.model):
         if (objection := _objection(budget, target, usd_left)) is None:
             return target, passed_over
@@ -44,7 +43,7 @@ def find_promotion(
     return None, passed_over
 
 
-def _chain(catalogue: "Catalogue", model: Model) -> Iterator[tuple[Model, Model]]:
+def _chain(catalogue: Catalogue, model: Model) -> Iterator[tuple[Model, Model]]:
     seen = set()
     while model.promotion_target and model.name not in seen:
         seen.add(model.name)
@@ -53,7 +52,7 @@ def _chain(catalogue: "Catalogue", model: Model) -> Iterator[tuple[Model, Model]
         model = target
 
 
-def _objection(budget: Budget, target: Model, usd_left: float | None) -> str | None:
+def _objection(budget: Budget, target: Model, usd_left: float) -> str | None:
     if window_of(budget.log, target).tokens <= window_of(budget.log, budget.model).tokens:
         return "is no larger"
     if not target.has_credentials:
@@ -62,7 +61,7 @@ def _objection(budget: Budget, target: Model, usd_left: float | None) -> str | N
     if pressure := replace(budget, model=target, size=size).pressure():
         return f"would not do, as {pressure}"
     cost = _cost_of_going_on(target, size.tokens)
-    if cost is not None and usd_left is not None and cost > usd_left:
+    if cost is not None and cost > usd_left:
         return f"would cost about ${cost:.2f} with ${usd_left:.2f} left"
     return None
 

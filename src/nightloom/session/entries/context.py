@@ -7,11 +7,12 @@ from pydantic import Field
 from nightloom.session.entries.base import BaseEntry, StoredImage
 
 Method = Literal["snapcompact", "context-full", "handoff"]
+SwitchCause = Literal["promotion", "fallback", "last-attempt", "user"]
 
 
 class ModelSwitch(BaseEntry):
     type: Literal["switch"] = "switch"
-    cause: Literal["promotion", "fallback", "user"]
+    cause: SwitchCause
     previous: str = Field(alias="from")
     to: str
     reason: str
