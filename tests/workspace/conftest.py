@@ -94,4 +94,14 @@ class Bench:
 def bench(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.com")
     return Bench(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def shared_project(tmp_path_factory):
+    """One repository for all of a module's tests, which only clone it."""
+    folder = tmp_path_factory.mktemp("shared") / "project"
+    return lambda files: folder if folder.exists() else make_repo(folder, files)

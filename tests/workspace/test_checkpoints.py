@@ -1,8 +1,11 @@
 import shutil
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from nightloom.errors import StoreError
+from nightloom.secrets import MASK
 from nightloom.workspace import screening
 from tests.support.repos import commit_files, git
 
@@ -196,3 +199,29 @@ def test_an_export_outlives_the_workspace(bench, workspace):
     assert bench.files(bench.root / "out") == files
     assert git(bench.root / "out", "log", "--format=%s") == "Mine\nStart"
     assert git(bench.root / "out", "status", "--porcelain") == "?? new"
+
+
+def test_a_secret_in_a_files_name_is_withheld(bench, workspace):
+    checkpoint = bench.step(workspace, f"echo x > {bench.secret}.txt")
+    assert (checkpoint.tree, checkpoint.withheld) == (workspace.origin, (f"{MASK}.txt",))
+
+
+PATHS = st.sampled_from(["a.py", "pkg", "pkg/c.py", "pkg/d/e", "new"])
+ACTIONS = st.sampled_from(
+    ["echo 1 > {}", "echo 2 >> {}", "rm -r {}", "chmod +x {}", "ln -sfn b.txt {}", "mkdir -p {}"]
+    + ["mv {} new", "git checkout {}", "git add {} && git commit -m Mine", "git reset --hard @~"]
+)
+
+
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.lists(st.lists(st.builds(str.format, ACTIONS, PATHS), max_size=3), min_size=4, max_size=8)
+)
+def test_any_series_of_steps_comes_back(bench, shared_project, steps):
+    bench.checkpoints.clear()
+    workspace = bench.clone(shared_project(FILES))
+    for commands in steps:
+        bench.step(workspace, "".join(f"{command} || true\n" for command in commands))
+    resumed = bench.resume(workspace)
+    assert bench.files(resumed.path) == bench.files(workspace.path)
+    assert git(resumed.path, "log") == git(workspace.path, "log")

@@ -27,7 +27,7 @@ class ModelCommits:
 
         It stays at `head` when the commits are broken, too large, or hold a secret.
         """
-        current = self._read_head()
+        current = read_head(self._git_dir, self._common_dir)
         if current is None or current in (head, self._refused):
             return head, {}
         try:
@@ -55,21 +55,23 @@ class ModelCommits:
         objects = dict(re.findall(rf"^({_OBJECT_ID}) ?(.*)", os.fsdecode(listing), re.MULTILINE))
         return None if self._screen.tainted(objects) else objects
 
-    def _read_head(self) -> str | None:
-        """Without starting git, which is slower and would obey the model's config."""
-        head = _read(self._git_dir / "HEAD")
-        if head.startswith("ref: refs/"):
-            ref = head.removeprefix("ref: ")
-            head = _read(self._common_dir / ref) or self._packed(ref)
-        return head if re.fullmatch(_OBJECT_ID, head) else None
 
-    def _packed(self, ref: str) -> str:
-        refs = _read(self._common_dir / "packed-refs") + "\n"
-        before, found, _ = refs.partition(f" {ref}\n")
-        return before.rpartition("\n")[2] if found else ""
+def read_head(git_dir: Path, common_dir: Path) -> str | None:
+    """Without starting git, which is slower and would obey the model's config."""
+    head = read_small_file(git_dir / "HEAD")
+    if head.startswith("ref: refs/"):
+        ref = head.removeprefix("ref: ")
+        head = read_small_file(common_dir / ref) or _packed(common_dir, ref)
+    return head if re.fullmatch(_OBJECT_ID, head) else None
 
 
-def _read(file: Path) -> str:
+def _packed(common_dir: Path, ref: str) -> str:
+    refs = read_small_file(common_dir / "packed-refs") + "\n"
+    before, found, _ = refs.partition(f" {ref}\n")
+    return before.rpartition("\n")[2] if found else ""
+
+
+def read_small_file(file: Path) -> str:
     try:
         usable = file.is_file() and file.stat().st_size <= _MAX_REF_BYTES
         return os.fsdecode(file.read_bytes()).strip() if usable else ""

@@ -1,6 +1,7 @@
 """Runs git so that it never prompts, never hangs and never runs a hook."""
 
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,6 +30,8 @@ _VARIABLES = {
 # Other GIT_ variables would point git at another repository, or print credentials in a trace.
 _INHERITED = ("GIT_SSH", "GIT_SSL", "GIT_CONFIG_", "GIT_PROXY", "GIT_HTTP", "GIT_EXEC_PATH")
 _SSH = "ssh -o BatchMode=yes -o ConnectTimeout=30 -o ServerAliveInterval=20"
+_CAUSE = re.compile(r"(remote: )?(fatal|error|ssh):| ! |.*(denied|verification failed)")
+_LABELS = re.compile(r"^(remote: |fatal: |error: | ! )+")
 
 
 class GitError(NightloomError):
@@ -37,8 +40,8 @@ class GitError(NightloomError):
             output = output.replace(secret, "***")
         self.output = output
         lines = [line for line in output.splitlines() if line.strip()] or ["no reason given"]
-        causes = [line for line in lines if line.startswith(("fatal:", "error:", "ssh:", "!"))]
-        self.reason = " ".join((causes or lines)[0].removeprefix("fatal:").split()).rstrip(".")
+        causes = [line for line in lines if _CAUSE.match(line)]
+        self.reason = " ".join(_LABELS.sub("", (causes or lines)[0]).split()).rstrip(".")
         super().__init__(f"git {command} failed: {self.reason}.")
 
 

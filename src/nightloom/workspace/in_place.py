@@ -39,12 +39,12 @@ def accept_conversions(repository: Repository, stage: Stage) -> None:
         return
     attributes.write_bytes(b"")
     filters = stage.git.fields("check-attr", "-z", "--stdin", "filter", stdin=joined(differing))
-    endings = stage.git.fields("ls-files", "-zm", "--eol")
+    endings = stage.git.fields("ls-files", "-z", "--eol")
     crlf = [line.partition("\t")[2] for line in endings if line.split()[:2] == ["i/lf", "w/crlf"]]
     attributes.write_bytes(
         raw + joined((f"{literal_pattern(p)} text eol=crlf" for p in crlf), "\n")
     )
-    stage.litter.add_rewritten(
+    stage.set_aside_filtered(
         path
         for path, driver in zip(filters[::3], filters[2::3], strict=True)
         if driver not in ("unspecified", "unset")

@@ -57,8 +57,9 @@ class Litter:
         tops = tuple(whole_folders)
         self.add_created(folder for folder in marked if folder.startswith(tops))
 
-    def forget(self, path: str) -> None:
-        self._rewritten.pop(path, None)
+    def forget(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            self._rewritten.pop(path, None)
 
     def covers_untracked(self, path: str) -> bool:
         name = printable(path)

@@ -43,6 +43,8 @@ class Repository:
         self.path = folder / "git"
         self.stop = stop
         self.git = Git.isolated(folder).using(GIT_DIR=self.path)
+        # A partial clone has only the files of the commits that were checked out.
+        self._depth = ["--depth=1"] if source.is_partial() else []
         self._clone()
         (self.path / "info").mkdir()
         (self.path / "info/attributes").write_text(RAW_BYTES)
@@ -57,14 +59,7 @@ class Repository:
         name = revision or "HEAD"
         wanted = git.commit_of(name)
         commit = self.git.commit_of(wanted) if wanted else None
-        if (
-            not commit
-            and self.remote(location).ask(
-                "fetch", "-q", "--update-shallow", "--", location, wanted or name
-            )
-            is not None
-        ):
-            commit = self.git.commit_of("FETCH_HEAD")
+        commit = commit or self._fetch(wanted or name)
         if not commit:
             problem = f"no branch, tag or commit {revision!r}" if revision else "no commits"
             raise BadInput(f"{location} has {problem}: push it, or name another as `ref`.")
@@ -143,13 +138,17 @@ class Repository:
                 config.write('[remote "origin"]\n\tpushurl = /nightloom-publishes-the-result\n')
         return git
 
+    def _fetch(self, name: str) -> str | None:
+        if self.git.ask("check-ref-format", f"refs/{name}") is None:
+            return None
+        location = self.source.location
+        options = ("-q", "--update-shallow", *self._depth)
+        fetched = self.remote(location).ask("fetch", *options, "--", location, name)
+        return None if fetched is None else self.git.commit_of("FETCH_HEAD")
+
     def _clone(self) -> None:
         location = self.source.location
-        options = ["-q", "--bare", "--no-local", "--template="]
-        if self.source.is_local and Git.as_user(Path(location)).ask(
-            "config", "--get-regexp", r"^remote\..*\.promisor$"
-        ):
-            options.append("--depth=1")  # A partial clone has the files of its checkout only.
+        options = ["-q", "--bare", "--no-local", "--template=", *self._depth]
         try:
             git = Git.reaching(location, self.path.parent, self.stop)
             git.run("clone", *options, "--", location, self.path)

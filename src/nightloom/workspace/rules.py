@@ -6,9 +6,9 @@ from pathspec import GitIgnoreSpec
 
 from nightloom.config.job import DiffRules
 from nightloom.secrets import MASK
+from nightloom.workspace.check_definitions import changed_checks
 from nightloom.workspace.diff import Diff
-from nightloom.workspace.screening import MAX_CHECKPOINT_MB, MAX_FILE_MB
-from nightloom.workspace.source import printable
+from nightloom.workspace.lost_tests import lost_tests
 from nightloom.workspace.workspace import Workspace
 
 _MAX_SENTENCES = 30
@@ -26,7 +26,8 @@ def broken_rules(workspace: Workspace, rules: DiffRules, commands: Sequence[str]
     """One sentence for each breach in the latest snapshot. `commands` are setup and the checks."""
     diff = Diff(workspace)
     allowed = GitIgnoreSpec.from_lines(rules.allow)
-    sentences = [*_withheld(workspace), *_always(diff, rules)]
+    sentences = [f"{path} {reason}." for path, reason in workspace.left_behind().items()]
+    sentences += _always(diff, rules)
     sentences += [
         f"{path} {problem}: undo that, unless the job lists the file under diff.allow."
         for path, problem in _by_default(diff, commands).items()
@@ -34,18 +35,7 @@ def broken_rules(workspace: Workspace, rules: DiffRules, commands: Sequence[str]
     ]
     if (more := len(sentences) - _MAX_SENTENCES) > 0:
         sentences[_MAX_SENTENCES:] = [f"There are {more} more breaches."]
-    return [printable(sentence) for sentence in sentences]
-
-
-def _withheld(workspace: Workspace) -> Iterator[str]:
-    for path in workspace.withheld:
-        if path in workspace.tainted:
-            yield f"{path} has a secret added to it: take the secret out."
-        else:
-            yield (
-                f"{path} is unreadable or too large to keep ({MAX_FILE_MB} MB a file, "
-                f"{MAX_CHECKPOINT_MB} MB a step): delete it, or add it to .gitignore."
-            )
+    return [workspace.shown(sentence) for sentence in sentences]
 
 
 def _always(diff: Diff, rules: DiffRules) -> Iterator[str]:
@@ -68,8 +58,6 @@ def _always(diff: Diff, rules: DiffRules) -> Iterator[str]:
 
 
 def _by_default(diff: Diff, commands: Sequence[str]) -> dict[str, str]:
-    return {
-        edit.path: "is a CI file and was changed"
-        for edit in diff.edits
-        if _CI_FILES.match_file(edit.path)
-    }
+    ci_files = _CI_FILES.match_files(edit.path for edit in diff.edits)
+    problems = dict.fromkeys(map(str, ci_files), "is a CI file and was changed")
+    return lost_tests(diff) | changed_checks(diff, commands) | problems

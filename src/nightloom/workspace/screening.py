@@ -36,7 +36,7 @@ class SecretScreen:
         return {name for name, content in contents if self._adds_secret(content, paths[name])}
 
     def _adds_secret(self, content: bytes | None, path: str) -> bool:
-        found = self._find(content)
+        found = self._find(content) | self._secrets.find(path)
         if found and "\n" not in path:
             found -= self._find(self._repository.read([f"{self._base}:{path}"])[0])
         return not all(map(self._is_in_base, found))

@@ -33,8 +33,12 @@ class Source:
     def parse(cls, text: str) -> "Source":
         if not text.strip() or re.search(r"[\0-\x1f]", text):
             raise BadInput("A repository is blank or has a control character: give a path or URL.")
-        if "://" not in text and (Path(text).exists() or not _SCP_STYLE.fullmatch(text)):
-            return cls._local(Path(text).expanduser().resolve())
+        is_url = "://" in text or _SCP_STYLE.fullmatch(text) or re.match(r"[^/]*:.*@", text)
+        try:
+            if not is_url or ("://" not in text and Path(text).is_dir()):
+                return cls._local(Path(text).expanduser().resolve())
+        except (OSError, RuntimeError) as error:
+            raise BadInput(f"A repository's path cannot be read ({error}): correct it.") from None
         url = _clean_url(text.strip())
         if url is None:
             raise BadInput(
@@ -58,6 +62,10 @@ class Source:
         # Worktrees share their repository's identity.
         shared = (top / git.text("rev-parse", "--git-common-dir")).resolve()
         return cls(str(top), True, _label(str(top)), _identity(url or str(shared)), url)
+
+    def is_partial(self) -> bool:
+        git = Git.as_user(Path(self.location))
+        return self.is_local and bool(git.ask("config", "--get-regexp", r"^remote\..*\.promisor$"))
 
     def uncommitted(self) -> tuple[str, ...]:
         """What the user's checkout has that a clone of it lacks."""

@@ -3,13 +3,14 @@
 import os
 import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from nightloom.workspace.git import joined
+from nightloom.workspace.git import GitError, joined
 from nightloom.workspace.litter import CACHES, Litter, is_cache_marker
 from nightloom.workspace.repository import ABSENT, Difference, Repository, set_in_index
-from nightloom.workspace.screening import SecretScreen, SizeBudget
+from nightloom.workspace.screening import MAX_CHECKPOINT_MB, MAX_FILE_MB, SecretScreen, SizeBudget
 
 _SETTINGS = (
     "core.bare=false",
@@ -19,6 +20,15 @@ _SETTINGS = (
 )
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
 _UNTRACKED, _DELETED, _UNCHANGED = "?", "D", " "
+_RETRIES = 3
+
+_HAS_SECRET = "has a secret added to it: take the secret out"
+_UNREADABLE = "cannot be read: make it readable, or delete it"
+_FILTERED = "goes through a git filter, such as LFS, which a patch cannot carry: undo the change"
+_TOO_LARGE = (
+    f"is too large to keep (at most {MAX_FILE_MB} MB a file and {MAX_CHECKPOINT_MB} MB a step): "
+    "delete it, or add it to .gitignore"
+)
 
 
 class Stage:
@@ -34,27 +44,39 @@ class Stage:
         self.git = replace(git, folder=root, settings=_SETTINGS)
         self.litter = Litter(root, repository.path / "info/exclude", [*ignored, *CACHES])
         self.tree = tree
-        self.withheld: tuple[str, ...] = ()
-        self.tainted: list[str] = []
+        self.withheld: dict[str, str] = {}
+        """Files whose changes are not in `tree`, and why."""
         self._repository = repository
         self._root = root
         self._screen = screen
         self._claimed: set[str] = set()
+        self._filtered: set[str] = set()
+        self._index_is_ahead = False
 
     def refresh(self, origin: str) -> None:
         """Bring `tree` and `withheld` up to date. With nothing changed, git runs once."""
-        claimed, self._claimed = self._claimed, set()
-        changed = dict.fromkeys(claimed, _UNTRACKED) | self._changed()
+        for _ in range(_RETRIES):
+            # git fails on a file that a running command changes while it is read.
+            with suppress(GitError):
+                return self._refresh(origin)
+        return self._refresh(origin)
+
+    def _refresh(self, origin: str) -> None:
+        changed = dict.fromkeys(self._claimed, _UNTRACKED) | self._changed()
         present, removed, withheld = self._sort(changed)
+        self._index_is_ahead |= bool(present or removed)
         if removed:
             self.git.run("update-index", "-z", "--force-remove", "--stdin", stdin=joined(removed))
         if present:
             options = ("-z", "--add", "--remove", "--replace", "--stdin")
             self.git.run("update-index", *options, stdin=joined(present))
-        if any(path.endswith(".gitignore") for path in changed):
+        if any(path.endswith(".gitignore") for path in present + removed):
             self._drop_newly_ignored(origin)
-        self.tainted = self._write_tree_without_secrets() if present or removed else []
-        self.withheld = tuple(sorted(withheld + self.tainted))
+        if self._index_is_ahead:
+            withheld |= dict.fromkeys(self._write_tree_without_secrets(), _HAS_SECRET)
+        self._index_is_ahead = False
+        self._claimed &= withheld.keys()
+        self.withheld = dict(sorted(withheld.items()))
 
     def set_aside(self, paths: Iterable[str] | None = None) -> list[str]:
         """Take what differs now, or just those of `paths`, for litter."""
@@ -63,11 +85,16 @@ class Stage:
             changed = {path: changed[path] for path in paths if path in changed}
         self.litter.add_created(path for path, code in changed.items() if code == _UNTRACKED)
         self.litter.add_rewritten(path for path, code in changed.items() if code != _UNTRACKED)
-        self.withheld = ()
+        self.withheld = {}
         return sorted(changed)
 
+    def set_aside_filtered(self, paths: Iterable[str]) -> None:
+        """Never store these: the user's git keeps them encrypted, or elsewhere."""
+        self._filtered = set(paths)
+        self.litter.add_rewritten(self._filtered)
+
     def claim(self, path: str) -> None:
-        self.litter.forget(path)
+        self.litter.forget({path} - self._filtered)
         if self.litter.covers_untracked(path):
             self._claimed.add(path)
 
@@ -120,19 +147,23 @@ class Stage:
             if not (untracked if code == _UNTRACKED else tracked)(path)
         }
 
-    def _sort(self, changed: dict[str, str]) -> tuple[list[str], list[str], list[str]]:
-        present, removed, withheld = [], [], []
+    def _sort(self, changed: dict[str, str]) -> tuple[list[str], list[str], dict[str, str]]:
+        present, removed, withheld = [], [], {}
         budget = SizeBudget()
         for path, code in changed.items():
-            self.litter.forget(path)
             size = None if code == _DELETED else self._size(path)
             file = self._root / path
             if size is None:
                 removed.append(path)
-            elif (file.is_symlink() or os.access(file, os.R_OK)) and budget.take(size):
+            elif path in self._filtered:
+                withheld[path] = _FILTERED
+            elif not (file.is_symlink() or os.access(file, os.R_OK)):
+                withheld[path] = _UNREADABLE
+            elif budget.take(size):
                 present.append(path)
             else:
-                withheld.append(path)
+                withheld[path] = _TOO_LARGE
+        self.litter.forget(present + removed)
         return present, removed, withheld
 
     def _size(self, path: str) -> int | None:

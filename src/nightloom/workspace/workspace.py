@@ -24,6 +24,9 @@ from nightloom.workspace.repository import ABSENT, Difference, Repository
 from nightloom.workspace.screening import SecretScreen
 from nightloom.workspace.source import Source, printable, remembered_secrets
 from nightloom.workspace.stage import Stage
+from nightloom.workspace.submodules import changes_in_submodules
+
+_IN_SUBMODULE = "is in a submodule, which a patch cannot change: undo the change"
 
 
 class Workspace:
@@ -45,6 +48,8 @@ class Workspace:
         self.tree = self.origin
         self.withheld: tuple[str, ...] = ()
         self._head = self.base
+        self._secrets = secrets
+        self._submodule_litter: set[str] = set()
         self._lock = threading.Lock()
         self._packer = Packer(repository)
 
@@ -102,11 +107,6 @@ class Workspace:
             workspace.origin, workspace.withheld = workspace.tree, ()
         return workspace
 
-    @property
-    def tainted(self) -> set[str]:
-        """The files that are withheld for a secret, not for their size."""
-        return set(map(printable, self._stage.tainted))
-
     def instructions(self) -> tuple[str, str] | None:
         return find_instructions(lambda path: self.read_at(self.base, path))
 
@@ -120,11 +120,13 @@ class Workspace:
     def set_aside_litter(self) -> tuple[str, ...]:
         """Call after `setup` and the baseline checks: what they wrote is not the model's change."""
         with self._lock:
+            self._submodule_litter = self._submodule_changes()
             return tuple(map(printable, self._stage.set_aside()))
 
     def ignore_litter(self, paths: Sequence[str]) -> None:
         """Call on resume, after `restore` and `setup`, with what `set_aside_litter` returned."""
         with self._lock:
+            self._submodule_litter = self._submodule_changes()
             self._stage.litter.add_created(paths)
             self._stage.set_aside(paths if self.is_in_place else None)
 
@@ -139,7 +141,7 @@ class Workspace:
         """What changed since the last checkpoint, or None."""
         with self._lock:
             self._stage.refresh(self.origin)
-            tree, withheld = self._stage.tree, tuple(map(printable, self._stage.withheld))
+            tree, withheld = self._stage.tree, tuple(map(self.shown, self._stage.withheld))
             head, objects = self._commits.beyond(self.base, self._head)
             if (tree, head, withheld) == (self.tree, self._head, self.withheld):
                 return None
@@ -171,6 +173,15 @@ class Workspace:
         self._stage.switch_to(last.tree)
         if last.head:
             Git.isolated(self.path).run("reset", "-q", last.head, "--")
+
+    def left_behind(self) -> dict[str, str]:
+        """The changed files that the patch cannot hold, each with the reason and the fix."""
+        in_submodules = sorted(self._submodule_changes() - self._submodule_litter)
+        return self._stage.withheld | dict.fromkeys(in_submodules, _IN_SUBMODULE)
+
+    def shown(self, text: str) -> str:
+        """Text with file names in it, fit to be stored."""
+        return self._secrets.mask(printable(text))
 
     def differences(self) -> list[Difference]:
         return self.repository.differences(self.origin, self.tree)
@@ -205,6 +216,9 @@ class Workspace:
         commit = self.repository.commit(self.tree, self._head, "Files\n")
         git = self.repository.check_out(folder.resolve(), commit, self.branch, shared=False)
         git.run("reset", "-q", self._head, "--")
+
+    def _submodule_changes(self) -> set[str]:
+        return changes_in_submodules(self.repository, self.path, self.origin)
 
 
 def _file_change(difference: Difference, numstat: str) -> FileChange:

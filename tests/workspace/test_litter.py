@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import pytest
+
+FILES = {"a.py": "1\n", "uv.lock": "old\n", "junit.xml": "0\n", "stale": "x\n"}
+SETUP = """echo setup > uv.lock; echo $RANDOM$RANDOM | tee last-run > junit.xml; rm -f stale
+mkdir -p 'out [1]'; echo x > "out [1]/$RANDOM.txt" """
+
+
+@pytest.fixture
+def workspace(bench):
+    workspace = bench.clone(bench.repo(FILES))
+    bench.shell(workspace.path, SETUP)
+    bench.litter = workspace.set_aside_litter()
+    return workspace
+
+
+def test_what_setup_and_checks_write_stays_out_when_they_run_again(bench, workspace):
+    assert bench.litter == ("junit.xml", "last-run", "out [1]/", "stale", "uv.lock")
+    assert bench.step(workspace) is None
+    bench.step(workspace, f"{SETUP}; echo 2 > a.py")
+    assert bench.changed(workspace) == ["a.py"]
+
+    resumed = bench.resume(workspace)
+    bench.shell(resumed.path, "echo other > uv.lock")
+    resumed.ignore_litter(bench.litter)
+    assert bench.step(resumed, "echo 1 > last-run") is None
+    assert resumed.patch() == workspace.patch()
+
+
+def test_a_lock_file_changed_on_purpose_counts_and_survives_setup(bench, workspace):
+    bench.step(workspace, "echo bumped > uv.lock")
+    resumed = bench.resume(workspace)
+    bench.shell(resumed.path, SETUP)
+    resumed.ignore_litter(bench.litter)
+    bench.step(resumed)
+    assert b"-old\n+bumped\n" in resumed.patch()
+
+
+def test_litter_that_the_model_writes_on_purpose_counts(bench, workspace):
+    for name in ("out [1]/mine", "junit.xml"):
+        (workspace.path / name).write_text("mine\n")
+        workspace.claim(Path(name))
+    bench.step(workspace)
+    assert bench.changed(workspace) == ["junit.xml", "out [1]/mine"]
+
+
+def test_caches_and_virtual_environments_never_count(bench, workspace):
+    command = """for d in __pycache__ node_modules/x x.egg-info env/lib new; do
+        mkdir -p $d; echo x > $d/f; done; echo x > env/pyvenv.cfg"""
+    bench.step(workspace, command)
+    assert bench.changed(workspace) == ["new/f"]
+
+
+def test_output_leaves_the_patch_once_it_is_ignored(bench, workspace):
+    bench.step(workspace, "mkdir dist; echo x > dist/f; echo 2 > a.py")
+    bench.step(workspace, "printf 'dist\\na.py\\n' > .gitignore")
+    assert bench.changed(workspace) == [".gitignore", "a.py"]
