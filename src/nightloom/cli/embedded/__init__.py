@@ -11,15 +11,17 @@ from nightloom.cli.embedded.client import client_settings, send_backlog
 from nightloom.cli.embedded.configured import ConfiguredServer, configured_url
 from nightloom.cli.embedded.shared import EmbeddedServer, embedded_server
 
-Server = ConfiguredServer | EmbeddedServer
+PrefectServer = ConfiguredServer | EmbeddedServer
 
 
 @contextmanager
-def prefect_server() -> Iterator[Server]:
+def prefect_server() -> Iterator[PrefectServer]:
     """Point this process at a server. Call its `wait_until_ready` before the first flow."""
     url = configured_url()
     with ExitStack() as stack:
-        server: Server = ConfiguredServer(url) if url else stack.enter_context(embedded_server())
+        server: PrefectServer = (
+            ConfiguredServer(url) if url else stack.enter_context(embedded_server())
+        )
         recorded = True
         try:
             with client_settings(server.environment):

@@ -67,11 +67,13 @@ class ConfiguredServer:
 
     def _ask(self, seconds: float) -> None:
         from prefect.client.orchestration import get_client
-        from prefect.settings import temporary_settings
+        from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
-        with temporary_settings({"client.max_retries": 0}):
-            with get_client({"timeout": seconds}, sync_client=True) as client:
-                client.read_flows(limit=1)
+        with (
+            temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),
+            get_client({"timeout": seconds}, sync_client=True) as client,
+        ):
+            client.read_flows(limit=1)
 
 
 def _setting(*keys: str) -> str | None:

@@ -57,9 +57,9 @@ async def serve(folder: Path, listener: socket.socket, lifetime: Lifetime) -> No
     import uvicorn
 
     from nightloom.cli.embedded.app import EmbeddedApp
-    from nightloom.cli.embedded.database import migrate
+    from nightloom.cli.embedded.database import prepare_database
 
-    await migrate(folder / "prefect.db")
+    await prepare_database(folder / "prefect.db")
     app, loop = EmbeddedApp(), asyncio.get_running_loop()
     lifetime.before_exit = lambda: asyncio.run_coroutine_threadsafe(app.close(), loop).result(
         RECORD_SECONDS

@@ -1,19 +1,29 @@
 """Writes the task runs that clients report, in batches.
 
-Prefect's own recorder sits behind a queue that drops events when it is full, and cannot be asked
-to finish. Events are not kept once they have been turned into task runs.
+Prefect's own recorder sits behind a queue that drops events when it is full, cannot be asked to
+finish, and on SQLite reads every task run ever recorded for each batch.
+Events are not kept once they have been turned into task runs.
 """
 
 import asyncio
 import logging
+from collections import defaultdict
+from typing import Any
 
+from prefect.server.database import provide_database_interface
 from prefect.server.events.schemas.events import ReceivedEvent
-from prefect.server.services.task_run_recorder import record_bulk_task_run_events
+from prefect.server.services.task_run_recorder import (
+    db_recordable_task_run_from_event,
+    record_bulk_task_run_events,
+)
 from prefect.server.utilities.subscriptions import accept_prefect_socket
+from sqlalchemy.dialects.sqlite import insert
 from starlette.websockets import WebSocket
 
 BATCH_SIZE = 300
 BATCH_SECONDS = 1
+
+logger = logging.getLogger(__name__)
 
 
 class Recorder:
@@ -45,18 +55,50 @@ class Recorder:
 
 
 async def _record(messages: list[str]) -> None:
-    """A batch that fails is split, so that one bad event costs no other."""
+    """If the batch fails, Prefect takes each event alone: it knows the rare cases."""
     try:
-        events = [ReceivedEvent.model_validate_json(message) for message in messages]
-        await record_bulk_task_run_events([event for event in events if _is_task_state(event)])
-    except Exception:
-        if len(messages) == 1:
-            logging.getLogger(__name__).exception("An event could not be recorded.")
-            return
-        await _record(messages[: len(messages) // 2])
-        await _record(messages[len(messages) // 2 :])
+        await _upsert(_task_events(messages))
+    except Exception as error:
+        logger.warning("A batch of task runs failed: %r", error)
+        for message in messages:
+            try:
+                await record_bulk_task_run_events(_task_events([message]))
+            except Exception:
+                logger.exception("An event could not be recorded.")
 
 
-def _is_task_state(event: ReceivedEvent) -> bool:
-    from_client = event.resource.get("prefect.orchestration") == "client"
-    return from_client and event.event.startswith("prefect.task-run")
+def _task_events(messages: list[str]) -> list[ReceivedEvent]:
+    return [
+        event
+        for event in map(ReceivedEvent.model_validate_json, messages)
+        if event.event.startswith("prefect.task-run")
+        and event.resource.get("prefect.orchestration") == "client"
+    ]
+
+
+async def _upsert(events: list[ReceivedEvent]) -> None:
+    latest, states = {}, []
+    for event in sorted(events, key=lambda event: event.occurred):
+        run, row = db_recordable_task_run_from_event(event)
+        assert run.state
+        latest[run.id] = row
+        states.append({"task_run_id": run.id, **run.state.model_dump()})
+    rows_by_columns: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
+    for row in latest.values():
+        rows_by_columns[tuple(sorted(row))].append(row)
+    database = provide_database_interface()
+    runs, run_states = (
+        database.Base.metadata.tables[name] for name in ("task_run", "task_run_state")
+    )
+    async with database.session_context(begin_transaction=True) as session:
+        for columns, rows in rows_by_columns.items():
+            new = insert(runs)
+            upsert = new.on_conflict_do_update(
+                index_elements=["id"],
+                set_={name: new.excluded[name] for name in (*columns, "updated") if name != "id"},
+                where=runs.c.state_timestamp < new.excluded.state_timestamp,
+            )
+            await session.execute(upsert, rows)
+        if states:
+            new_states = insert(run_states).on_conflict_do_nothing(["id"])
+            await session.execute(new_states, states)

@@ -7,7 +7,9 @@ Three file locks arrange that. The kernel releases them even after SIGKILL.
 - `door` lets one client at a time arrive or leave.
 """
 
+import base64
 import fcntl
+import http.client
 import json
 import os
 import secrets
@@ -88,9 +90,6 @@ class EmbeddedServer:
         )
 
     def _request(self, method: str, path: str, seconds: float) -> bool:
-        import base64
-        import http.client
-
         headers = {"Authorization": f"Basic {base64.b64encode(self.password.encode()).decode()}"}
         connection = http.client.HTTPConnection(HOST, self.port, timeout=seconds)
         try:
