@@ -1,15 +1,20 @@
+import io
 import json
 
+import PIL.Image
 from pydantic import TypeAdapter
 
 from nightloom.providers.apis import DECODERS, ENCODERS
 from nightloom.providers.messages import (
     AssistantMessage,
+    Image,
     Part,
     Preamble,
     Request,
+    ToolMessage,
     ToolSpec,
     UserMessage,
+    calls_of,
 )
 from nightloom.providers.model import Model, Quirks
 from nightloom.providers.sse import read_events
@@ -57,3 +62,13 @@ def decode_bytes(model, chunks):
     for event in read_events(chunks):
         decoder.feed(event.data)
     return decoder.finish()
+
+
+def picture():
+    png = io.BytesIO()
+    PIL.Image.new("L", (56, 56)).save(png, "PNG")
+    return Image("image/png", png.getvalue(), 56, 56)
+
+
+def results_for(message):
+    return [ToolMessage(call.id, call.name, "ok") for call in calls_of(message.parts)]

@@ -71,9 +71,7 @@ class Catalogue:
         owners = owners or [
             vendor
             for vendor in _VENDORS
-            if find_listing(PRESETS[vendor].price_list, model_id)
-            # Google's price list also has the models of others that Vertex hosts.
-            and (vendor != "gemini" or model_id.startswith("gem"))
+            if find_listing(PRESETS[vendor].price_list, model_id) and _is_own(vendor, model_id)
         ]
         if len(owners) > 1:
             choices = " or ".join(f"{owner}/{model_id}" for owner in owners)
@@ -87,8 +85,8 @@ class Catalogue:
         return owners[0]
 
     def _names_at(self, provider: str) -> list[str]:
-        listed = [f"{provider}/{name}" for name in listed_ids(self._presets[provider].price_list)]
-        return listed + list(self._job.models)
+        ids = listed_ids(self._presets[provider].price_list)
+        return [f"{provider}/{x}" for x in ids if _is_own(provider, x)] + list(self._job.models)
 
     def _settings(self, provider: str, model_id: str) -> ModelSettings:
         """Settings under the bare id, which is where a flag puts them, win."""
@@ -126,7 +124,7 @@ class Catalogue:
 
     def _listing(self, provider: str, model_id: str, settings: ModelSettings) -> Listing:
         preset, window = self._presets[provider], settings.context_window
-        price = settings.price and _stated_price(settings.price, preset)
+        price = _stated_price(settings.price, preset) if settings.price else None
         if window and price:
             return Listing(window, price)
         listed = find_listing(preset.price_list, model_id)
@@ -148,6 +146,11 @@ class Catalogue:
         """An id may hold slashes itself, as on OpenRouter and vLLM."""
         owner, slash, _ = name.partition("/")
         return name if slash and owner in self._presets else f"{provider}/{name}"
+
+
+def _is_own(provider: str, model_id: str) -> bool:
+    """Google's price list also has the models of others that Vertex hosts."""
+    return provider != "gemini" or model_id.startswith("gem")
 
 
 def _configured(preset: Preset | None, settings: ProviderSettings) -> Preset:

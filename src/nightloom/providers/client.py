@@ -115,6 +115,8 @@ class _Exchange:
         if not self._ended:
             self._abandoned = True
             self.connection.cut()
+        if self._ended and self._abandoned:
+            self.connection.close()
         return not self._abandoned
 
     def _seconds_left(self, idle_seconds: float) -> float:
@@ -126,6 +128,9 @@ class _Exchange:
         try:
             with self.connection.post(self._model.base_url, request) as response:
                 self._receive(response)
+            if response.headers.get("server") == "llama.cpp":
+                # It promises to keep the connection after a stream, then often drops it.
+                self._abandoned = True
         except httpx.HTTPError as error:
             if not self.decoder.stop and not self._abandoned:
                 host = httpx.URL(self._model.base_url).netloc.decode()

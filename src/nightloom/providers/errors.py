@@ -14,6 +14,7 @@ from nightloom.errors import NightloomError
 from nightloom.outcomes import Outcome
 from nightloom.providers.messages import Usage
 from nightloom.providers.model import Model
+from nightloom.secrets import MASK, SHORTEST_SECRET
 
 LONGEST_BACKOFF_SECONDS = 300
 LONGEST_ASKED_WAIT_SECONDS = 3600
@@ -87,8 +88,8 @@ _SENTENCES = {
 
 
 def failure(model: Model, kind: Failure, why: str, **details: Any) -> ProviderError:
-    if key := model.read_key():
-        why = re.sub(rf"(?<![\w-]){re.escape(key)}(?![\w-])", "[key]", why)
+    if len(key := model.read_key() or "") >= SHORTEST_SECRET:
+        why = why.replace(key, MASK)
     words = " ".join(why.split()).rstrip(".")
     if len(words) > _LONGEST_QUOTE:
         # Cut between words: half of a secret could no longer be recognised and masked.
@@ -103,7 +104,8 @@ _WORDINGS = (
     (
         Failure.QUOTA,
         r"insufficient_quota|credit balance|insufficient (balance|credits)|spend(ing)? limit"
-        r"|api usage limits|billing_(error|hard_limit)|per[- ]?day|request too large for .* per min",
+        r"|api usage limits|billing_(error|hard_limit)|per[- ]?day"
+        r"|request too large for .* per min",
     ),
     (Failure.THROTTLED, r"^429 |rate[ _-]?limit|throttl|resource_exhausted|too many requests"),
     (
@@ -118,7 +120,8 @@ _WORDINGS = (
         Failure.TOO_MANY_BYTES,
         r"^413 |request_too_large|(payload|entity) too large|payload size exceeds"
         r"|too (many images|much media)|at most \d+ image|not accept \d+ images"
-        r"|image.{0,40}exceeds?\b|maximum (number )?of (\d+ )?images",
+        r"|image.{0,40}exceeds?\b|maximum (number )?of (\d+ )?images"
+        r"|image input is not supported|not support image input",
     ),
     (
         Failure.STALE_REASONING,

@@ -135,7 +135,7 @@ def _call_id(model: Model, call_id: str) -> str:
 def _content_part(item: str | Image) -> Json:
     if isinstance(item, str):
         return {"type": "text", "text": item}
-    return {"type": "image_url", "image_url": {"url": encoding.data_url(item)}}
+    return {"type": "image_url", "image_url": {"url": encoding.data_url(item), "detail": "high"}}
 
 
 class ChatDecoder(Decoder):

@@ -72,7 +72,7 @@ def _has_content(reasoning: Reasoning) -> bool:
 def _content_part(item: str | Image) -> Json:
     if isinstance(item, str):
         return {"type": "input_text", "text": item}
-    return {"type": "input_image", "image_url": encoding.data_url(item), "detail": "auto"}
+    return {"type": "input_image", "image_url": encoding.data_url(item), "detail": "high"}
 
 
 def _reply_item(part: Part) -> Json:

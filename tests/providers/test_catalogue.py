@@ -1,0 +1,136 @@
+import genai_prices
+import pytest
+
+from nightloom.config.catalogue import Catalogue
+from nightloom.config.job import Job
+from nightloom.errors import BadInput
+from nightloom.providers.messages import Usage
+from nightloom.providers.presets import DEFAULT_MODELS, PRESETS
+
+WINDOW = {"contextWindow": 8000}
+
+
+@pytest.fixture(autouse=True)
+def no_provider_variables(monkeypatch):
+    for preset in PRESETS.values():
+        for name in preset.key_variables + preset.url_variables:
+            monkeypatch.delenv(name, raising=False)
+
+
+def resolve(name, **settings):
+    return Catalogue(Job(**settings)).resolve(name)
+
+
+@pytest.mark.parametrize("name", DEFAULT_MODELS)
+def test_each_key_gives_a_default_with_a_price(name, monkeypatch):
+    monkeypatch.setenv(PRESETS[name.split("/")[0]].key_variables[0], "some-key")
+    catalogue = Catalogue(Job())
+    model = catalogue.resolve(catalogue.default_name())
+    assert (model.name, model.has_credentials, model.vision) == (name, True, True)
+    assert model.price.input > model.price.cache_read > 0
+
+
+def test_the_default_follows_the_settings_or_names_the_keys():
+    assert Catalogue(Job(model="a/b", modelRoles={"default": "c/d"})).default_name() == "a/b"
+    assert Catalogue(Job(modelRoles={"default": "c/d"})).default_name() == "c/d"
+    with pytest.raises(BadInput, match="ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY"):
+        Catalogue(Job()).default_name()
+
+
+@pytest.mark.parametrize("tokens", [50_000, 200_000, 200_001])
+def test_cost_agrees_with_the_price_list_in_every_tier(tokens):
+    counts = genai_prices.Usage(
+        input_tokens=tokens, cache_read_tokens=9000, cache_write_tokens=700, output_tokens=500
+    )
+    listed = genai_prices.calc_price(counts, "claude-sonnet-4-5", provider_id="anthropic")
+    usage = Usage(input=tokens, cache_read=9000, cache_write=700, output=500)
+    cost = resolve("anthropic/claude-sonnet-4-5-20250929").cost(usage)
+    assert cost == pytest.approx(float(listed.total_price))
+
+
+def test_a_bare_id_resolves_when_it_is_unambiguous():
+    assert resolve("claude-haiku-4-5").provider == "anthropic"
+    assert resolve("gpt-4o-2024-08-06").provider == "openai"
+    assert resolve("gemini-2.5-pro").provider == "gemini"
+    with pytest.raises(BadInput, match="openai/x or vllm/x"):
+        resolve("x", models={"openai/x": WINDOW, "vllm/x": WINDOW})
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("antropic/claude-haiku-4-5", "did you mean anthropic"),
+        ("anthropic/claude-hiaku-4-5", "did you mean anthropic/claude-haiku-4-5"),
+        ("claude-hiaku-4-5", "did you mean anthropic/claude-haiku-4-5"),
+        ("ollama/qwen3", "--context-window"),
+        ("anthropic/", "provider/id"),
+        ("azure/gpt-5", "AZURE_OPENAI_ENDPOINT"),
+    ],
+)
+def test_a_name_that_cannot_be_used_gets_advice(name, advice):
+    with pytest.raises(BadInput, match=advice):
+        resolve(name)
+
+
+@pytest.mark.parametrize("provider", ["mine", "ollama", "vllm", "llama.cpp"])
+def test_your_own_server_gets_no_vendor_price_and_no_vendor_key(provider):
+    providers = {"mine": {"baseUrl": "http://127.0.0.1:8080/v1"}}
+    model = resolve(f"{provider}/gpt-4o", providers=providers, models={"gpt-4o": WINDOW})
+    assert (model.cost(Usage(input=5)), model.key_variable) == (None, None)
+    assert (model.has_credentials, model.max_tokens) == (True, 2000)
+    assert model.quirks.truncates_silently == (provider == "ollama")
+
+
+def test_settings_override_the_catalogue():
+    name = "anthropic/claude-sonnet-4-5"
+    own = {"price": {"input": 10, "output": 20}, "contextPromotionTarget": "large", "vision": False}
+    model = resolve(name, models={name: own})
+    assert (model.context_window, model.vision) == (200_000, False)
+    assert model.promotion_target == "anthropic/large"
+    assert model.cost(Usage(input=2_000_000, cache_write=1_000_000)) == 22.5
+    assert resolve(name, models={name: WINDOW}).price.input == 3
+
+
+@pytest.mark.parametrize("key", ["", "abc\ndef-hidden", "hidden-é", "hidden\u200b"])
+def test_an_unusable_key_is_named_but_not_shown(key, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key)
+    catalogue = Catalogue(Job())
+    model = catalogue.resolve("anthropic/claude-haiku-4-5")
+    with pytest.raises(BadInput, match="ANTHROPIC_API_KEY") as caught:
+        catalogue.require_credentials(model)
+    assert "hidden" not in str(caught.value)
+    assert not model.has_credentials
+
+
+@pytest.mark.parametrize("url", ["localhost:8080", "http://", "http://host:port", "ftp://host"])
+def test_a_bad_address_names_its_variable(url, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
+    with pytest.raises(BadInput, match="OPENAI_BASE_URL"):
+        resolve("openai/gpt-4o")
+
+
+def test_azure_needs_only_its_endpoint(monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "https://acme.example/")
+    assert resolve("azure/gpt-5").base_url == "https://acme.example/openai/v1"
+
+
+def test_every_key_variable_is_listed_for_masking():
+    variables = Catalogue(Job(providers={"openai": {"apiKeyEnv": "MINE"}})).key_variables
+    assert {"MINE", "OPENAI_API_KEY", "GOOGLE_API_KEY", "VLLM_API_KEY"} <= set(variables)
+
+
+@pytest.mark.parametrize(
+    ("name", "thinking", "binds"),
+    [
+        ("anthropic/claude-sonnet-4-20250514", "budget", False),
+        ("anthropic/claude-haiku-4-5", "budget", False),
+        ("anthropic/claude-opus-4-6", "effort", False),
+        ("anthropic/claude-opus-5", "effort", False),
+        ("anthropic/claude-opus-5-5", "effort", True),
+        ("openai/gpt-4o", "none", False),
+        ("gemini/gemini-2.5-flash", "budget", False),
+    ],
+)
+def test_each_family_thinks_in_its_own_way(name, thinking, binds):
+    quirks = resolve(name).quirks
+    assert (quirks.thinking, quirks.binds_thinking) == (thinking, binds)
