@@ -6,7 +6,7 @@ from nightloom.cli.embedded import prefect_server
 
 
 @pytest.fixture(scope="session")
-def shared_prefect(tmp_path_factory):
+def prefect_api(tmp_path_factory):
     """In-process flows and subprocesses find this server through the environment.
 
     Ask for task runs with `read_task_runs`, after `EventsWorker.drain_all()` for in-process flows.

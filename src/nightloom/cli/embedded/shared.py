@@ -62,6 +62,7 @@ class EmbeddedServer:
             "PREFECT_API_AUTH_STRING": self.password,
             "PREFECT_HOME": str(self.folder),
             "PREFECT_PROFILE": "ephemeral",
+            "PREFECT_CLIENT_MAX_RETRIES": "1",  # Once it refuses connections, it is gone for good.
             "PREFECT_CLIENT_CSRF_SUPPORT_ENABLED": "false",
             "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
         }
