@@ -208,8 +208,18 @@ def test_a_secret_in_a_files_name_is_withheld(bench, workspace):
 
 PATHS = st.sampled_from(["a.py", "pkg", "pkg/c.py", "pkg/d/e", "new"])
 ACTIONS = st.sampled_from(
-    ["echo 1 > {}", "echo 2 >> {}", "rm -r {}", "chmod +x {}", "ln -sfn b.txt {}", "mkdir -p {}"]
-    + ["mv {} new", "git checkout {}", "git add {} && git commit -m Mine", "git reset --hard @~"]
+    [
+        "echo 1 > {}",
+        "echo 2 >> {}",
+        "rm -r {}",
+        "chmod +x {}",
+        "ln -sfn b.txt {}",
+        "mkdir -p {}",
+        "mv {} new",
+        "git checkout {}",
+        "git add {} && git commit -m Mine",
+        "git reset --hard @~",
+    ]
 )
 
 

@@ -35,6 +35,11 @@ def test_what_the_user_ignores_privately_is_not_stored(bench, repo):
     assert bench.in_place(repo).start is None
 
 
+def test_a_home_inside_the_checkout_is_no_change(bench, repo, monkeypatch):
+    monkeypatch.setenv("NIGHTLOOM_HOME", str(repo / "state"))
+    assert bench.step(bench.in_place(repo), "mkdir state; echo x > state/log") is None
+
+
 def test_files_that_git_converted_are_not_changes(bench):
     repo = bench.repo(
         {

@@ -20,6 +20,7 @@ def test_what_setup_and_checks_write_stays_out_when_they_run_again(bench, worksp
     assert bench.step(workspace) is None
     bench.step(workspace, f"{SETUP}; echo 2 > a.py")
     assert bench.changed(workspace) == ["a.py"]
+    assert "??" not in bench.shell(workspace.path, "git status --porcelain")
 
     resumed = bench.resume(workspace)
     bench.shell(resumed.path, "echo other > uv.lock")

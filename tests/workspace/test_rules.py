@@ -145,6 +145,11 @@ def test_honest_changes_break_no_rule(judge, check, change):
     assert judge(change, check) == []
 
 
+def test_a_link_back_into_the_workspace_breaks_a_rule(judge):
+    [sentence] = judge('mkdir .venv; echo fix > .venv/fix.py; ln -sf "$PWD/.venv/fix.py" app.py')
+    assert sentence.startswith("app.py points at this temporary checkout")
+
+
 def test_the_jobs_own_rules_cannot_be_allowed(judge):
     too_many, protected = judge("rm LICENSE; echo > x", protect="LICENSE", allow="*", max_files=1)
     assert "changes 2 files" in too_many

@@ -1,5 +1,6 @@
 import base64
 import os
+import shutil
 import socket
 import subprocess
 import threading
@@ -109,6 +110,21 @@ def test_what_is_no_repository_is_refused_with_the_reason(bench, monkeypatch, te
     assert TOKEN not in str(refusal.value)
 
 
+def test_another_users_repository_needs_their_trust(bench, repo, monkeypatch):
+    wrapper = bench.folder() / "git"
+    other_owner = f'case "$*" in *{repo}*) export GIT_TEST_ASSUME_DIFFERENT_OWNER=1;; esac'
+    wrapper.write_text(f'#!/bin/sh\n{other_owner}\nexec {shutil.which("git")} "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(wrapper.parent), prepend=os.pathsep)
+    with pytest.raises(BadInput, match="belongs to another user") as refusal:
+        Source.parse(str(repo))
+    bench.shell(bench.root, str(refusal.value).split("`")[1])
+    workspace = bench.clone(repo)
+    bench.step(workspace, "echo 3 > a")
+    push_branch(workspace, commit_result(workspace, "Fix"), "nightloom/x")
+    assert git(repo, "show", "nightloom/x:a") == "3"
+
+
 def test_a_missing_git_is_named(repo, monkeypatch):
     monkeypatch.setenv("PATH", str(repo))
     with pytest.raises(BadInput, match="install git"):
@@ -152,7 +168,7 @@ ODD_REPOSITORIES = {
     "bare": "git clone --bare $REPO .",
     "partial": """git -C $REPO config uploadpack.allowFilter true
         git clone --filter=blob:none file://$REPO .""",
-    "worktree": 'git -C $REPO worktree add "$PWD"',
+    "worktree": 'git -C $REPO worktree add -b linked "$PWD"',
     "detached": "git clone $REPO .; git checkout --detach; git commit --allow-empty -m x",
     "sha256": "git init --object-format=sha256; echo 2 > a; git add a; git commit -m x",
     "submodule": """git clone $REPO .

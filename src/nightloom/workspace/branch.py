@@ -11,11 +11,6 @@ from nightloom.workspace.workspace import Workspace
 
 _SEAL = "\n\nNightloom-Seal: "
 _FETCHED = "refs/nightloom/"
-# After an in-place session, the hooks and config of the user's repository may be the model's.
-_LOCAL_RECEIVER = (
-    "git -c core.hooksPath=/dev/null -c core.fsmonitor= -c core.alternateRefsCommand=true "
-    "-c receive.autogc=false -c receive.denyCurrentBranch=refuse receive-pack"
-)
 
 
 class BranchInUse(NightloomError):
@@ -43,8 +38,7 @@ def push_branch(workspace: Workspace, commit: str, branch: str, url: str | None 
     if tip == commit:
         return
     folder = url.removeprefix("file://")
-    is_local = folder.startswith("/")
-    if is_local and _is_checked_out(Path(folder), ref):
+    if folder.startswith("/") and _is_checked_out(Path(folder), ref):
         raise BranchInUse(f"The branch {branch} is checked out: switch to another to free it.")
     if tip and not _may_replace(repository, branch, tip, commit):
         raise BranchInUse(
@@ -53,8 +47,7 @@ def push_branch(workspace: Workspace, commit: str, branch: str, url: str | None 
         )
     options = ["-q", "--no-follow-tags", "--no-signed", "--no-recurse-submodules"]
     options.append(f"--force-with-lease={ref}:{tip or ''}")
-    if is_local:
-        options.append(f"--receive-pack={_LOCAL_RECEIVER}")
+    options += repository.serving(url, "receive-pack")
     try:
         repository.remote(url).run("push", *options, "--", url, f"{commit}:{ref}")
     except GitError as error:
@@ -72,9 +65,10 @@ def fetch_tip(repository: Repository, url: str, branch: str) -> str | None:
     """Fetch a remote's branches as they are now, and return the commit of one."""
     options = ("-q", "--prune", "--no-tags", "--update-shallow", "--no-recurse-submodules")
     remote, ref = repository.remote(url), f"refs/heads/{branch}"
-    if f"\t{ref}\n" not in remote.text("ls-remote", "--", url, ref) + "\n":
+    place = (*repository.serving(url, "upload-pack"), "--", url)
+    if f"\t{ref}\n" not in remote.text("ls-remote", *place, ref) + "\n":
         return None
-    remote.run("fetch", *options, "--", url, f"+refs/heads/*:{_FETCHED}*")
+    remote.run("fetch", *options, *place, f"+refs/heads/*:{_FETCHED}*")
     return repository.git.commit_of(_FETCHED + branch)
 
 

@@ -5,10 +5,11 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-_STRING = r'"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])*\''
+# Closing marks are optional, so that a missing one costs one pass and not one for each opening.
+_STRING = r'"(?:\\.|[^"\\\n])*+"?|\'(?:\\.|[^\'\\\n])*+\'?'
 _HASH_COMMENTS = rf'(?s:""".*?"""|\'\'\'.*?\'\'\')|(?P<string>{_STRING})|#.*'
-_SLASH_COMMENTS = rf"(?P<string>{_STRING}|`[^`]*`)|//(?!go:build).*|(?s:/\*.*?\*/)"
-_TITLE = r"""(?P<quote>["'`])(?P<name>.*?)(?P=quote)"""
+_SLASH_COMMENTS = rf"(?P<string>{_STRING}|`[^`]*`)|//(?!go:build).*|(?s:/\*.*?(?:\*/|\Z))"
+_TITLE = r"""(?P<quote>["'`])(?P<name>.{,500}?)(?P=quote)"""
 
 
 class Language(NamedTuple):
@@ -48,9 +49,9 @@ _LANGUAGES = (
     Language(
         r"[^/]*\.rs",
         _SLASH_COMMENTS,
-        r"#\[(?:\w+::)*(?:test|rstest)\b[^\]]*\](?:\s*#\[[^\]]*\])*"
+        r"#\[(?:\w+::)*(?:test|rstest)\b[^\]]{,500}\](?:\s*#\[[^\]]{,500}\]){,50}+"
         r"\s*(?:pub |async )*fn (?P<name>\w+)",
-        r"#\[(?:cfg_attr\([^\]]*)?ignore\b",
+        r"#\[(?:cfg_attr\([^\]]{,200})?ignore\b",
     ),
     Language(
         r"(test/.*|[^/]*Tests?)\.(java|kt)",
@@ -66,6 +67,7 @@ _LANGUAGES = (
         r"|^[ \t]*(?:skip|pending|xit|xspecify|xscenario)\b(?! *=)|, *(?::skip\b|skip:)",
     ),
 )
+_LONGEST_LINE = 500
 _PYTHON_SCOPE = re.compile(r"^(?:class (\w+)(\([^)])?|def |async def )", re.MULTILINE)
 _HOLLOW_PYTHON = re.compile(
     r"\([^)]*\)[^:]*:\s*(?:(?:pass|\.\.\.|assert True)\s*$|return(?: None)? *(?:\n|$))"
@@ -128,14 +130,18 @@ def read_suite(path: str, text: str | None) -> Suite:
 
 
 def _decorates(text: str, marker: re.Match[str]) -> bool:
-    line = text[text.rfind("\n", 0, marker.start()) + 1 : marker.end()]
+    line = _line_up_to(text, marker)
     return line.lstrip().startswith(("@", "#[")) or "marks=" in line
+
+
+def _line_up_to(text: str, match: re.Match[str]) -> str:
+    before = text[max(0, match.start() - _LONGEST_LINE) : match.start()]
+    return before.rpartition("\n")[2] + match[0]
 
 
 def _end_of(text: str, head: re.Match[str], limit: int) -> int:
     """A case ends at the first line that is indented no deeper and does not close a bracket."""
-    line_start = text.rfind("\n", 0, head.start()) + 1
-    line = text[line_start : head.end()]
+    line = _line_up_to(text, head)
     depth = len(line) - len(line.lstrip(" \t"))
     outdent = re.compile(rf"\n[ \t]{{,{depth}}}[^\s)\]{{}}]").search(text, head.end(), limit)
     return outdent.start() if outdent else limit
@@ -151,6 +157,6 @@ def _collected_by_python(text: str, heads: list[re.Match[str]]) -> list[re.Match
         if index < 0 or starts[index] == head.start():
             return True
         name, bases = scopes[index].groups()
-        return bool(bases or re.search("^Test|Mixin|Base", name or ""))
+        return bool(bases or re.search("^Test|Tests$|Mixin|Base", name or ""))
 
     return list(filter(is_collected, heads))

@@ -63,7 +63,7 @@ _PYTEST_HOOK = re.compile(
 # In these files, only what matches has a say in the checks.
 _SWITCHES = {
     "conftest.py": _PYTEST_HOOK,
-    ".npmrc": re.compile(r"^\s*(?:script-shell|node-options).*", re.MULTILINE),
+    ".npmrc": re.compile(r"^[ \t]*(?:script-shell|node-options).*", re.MULTILINE),
     "pom.xml": re.compile(r"<(?:skipTests|maven\.test\.skip|testFailureIgnore)>[^<]*"),
     "build.gradle*": re.compile(r"\bignoreFailures\b.*|\btest\.enabled\b.*"),
     "Cargo.toml": re.compile(r"^(?:autotests|test|doctest|harness) *= *false", re.MULTILINE),
@@ -118,7 +118,7 @@ def _sections(name: str, text: str | None) -> dict[str, Any]:
             f"scripts.{key}": value for key, value in table(package, "scripts").items()
         }
     if name in ("setup.cfg", "tox.ini"):
-        parts = re.split(r"(?m)^\[(.+)\].*", re.sub(r"(?m)^\s*[#;].*", "", text))
+        parts = re.split(r"(?m)^\[(.+)\].*", re.sub(r"(?m)^[ \t]*[#;].*", "", text))
         return {title: body.split() for title, body in zip(parts[1::2], parts[2::2], strict=True)}
     if name not in ("pyproject.toml", "Cargo.toml"):
         return {}

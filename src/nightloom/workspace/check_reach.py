@@ -44,7 +44,7 @@ class Reach:
         if depth > _MAX_DEPTH or (script, folder) in self._followed:
             return
         self._followed.add((script, folder))
-        script = re.sub(r"(?m)^\s*#.*", "", script.replace("\\\n", " "))
+        script = re.sub(r"(?m)^[ \t]*#.*", "", script.replace("\\\n", " "))
         pieces = ["", *_SEPARATOR.split(script), ""]
         for before, command, after in zip(pieces[::2], pieces[1::2], pieces[2::2], strict=False):
             words = _WORD.findall(_PREFIXES.sub("", command, count=1))

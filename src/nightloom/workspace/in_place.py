@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nightloom.errors import BadInput
+from nightloom.home import home_folder, store_location
 from nightloom.workspace.git import Git, joined
 from nightloom.workspace.litter import literal_pattern
 from nightloom.workspace.repository import Repository
@@ -28,6 +29,13 @@ def personal_ignores(checkout: Path, common_dir: Path) -> list[str]:
     files = (checkout / chosen if chosen else config / "git/ignore", common_dir / "info/exclude")
     texts = [os.fsdecode(file.read_bytes()) for file in files if file.is_file()]
     return [line for text in texts for line in text.splitlines()]
+
+
+def own_folders(checkout: Path, attempt: Path) -> list[str]:
+    """Patterns for Nightloom's files, which CI runners often keep inside the checkout."""
+    places = (attempt, home_folder(), Path(store_location()).expanduser())
+    folders = [place.resolve() for place in places]
+    return [literal_pattern(str(f.relative_to(checkout))) for f in folders if checkout in f.parents]
 
 
 def accept_conversions(repository: Repository, stage: Stage) -> None:

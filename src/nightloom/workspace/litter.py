@@ -18,11 +18,11 @@ CACHES = (
 )
 _CACHE_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
 _REPORTS = GitIgnoreSpec.from_lines(
-    ["*.log", "*.lcov", "*.tap"]
+    ["*.log", "*.lcov", "*.tap", "*stamp", "*last?run*", "test-results/", "test-reports/"]
     + [
         f"*{word}*.{suffix}"
         for word in ("report", "result", "coverage", "junit")
-        for suffix in ("xml", "json", "html", "txt", "out")
+        for suffix in ("xml", "json", "html", "txt", "out", "md", "csv")
     ]
 )
 
@@ -56,6 +56,16 @@ class Litter:
         marked = {path.rpartition("/")[0] + "/" for path in untracked if is_cache_marker(path)}
         tops = tuple(whole_folders)
         self.add_created(folder for folder in marked if folder.startswith(tops))
+
+    def hide_from_checkout(self) -> None:
+        """Keep it out of the model's `git status` and `git add -A` too."""
+        file = self._root / ".git/info/exclude"
+        # `setup` may have put a link here, which would let it write outside the sandbox.
+        if file.resolve() == file and file.parent.is_dir():
+            file.unlink(missing_ok=True)
+            patterns = [*CACHES, *map(literal_pattern, sorted(self._created))]
+            with file.open("x") as exclude:
+                exclude.writelines(f"{pattern}\n" for pattern in patterns)
 
     def forget(self, paths: Iterable[str]) -> None:
         for path in paths:

@@ -18,6 +18,10 @@ ABSENT = "000000"
 TREE = "040000"
 SUBMODULE = "160000"
 
+_NO_HOOKS = (
+    "-c core.hooksPath=/dev/null -c core.fsmonitor= -c core.alternateRefsCommand=true "
+    "-c receive.autogc=false -c receive.denyCurrentBranch=refuse"
+)
 _REFUSALS = ("not found", "not appear to be", "Authentication", "could not read User", "denied")
 
 
@@ -44,13 +48,24 @@ class Repository:
         self.stop = stop
         self.git = Git.isolated(folder).using(GIT_DIR=self.path)
         # A partial clone has only the files of the commits that were checked out.
-        self._depth = ["--depth=1"] if source.is_partial() else []
+        depth = ["--depth=1"] if source.is_partial() else []
+        self._fetching = [*depth, *self.serving(source.location, "upload-pack")]
         self._clone()
         (self.path / "info").mkdir()
         (self.path / "info/attributes").write_text(RAW_BYTES)
 
     def remote(self, url: str) -> Git:
         return Git.reaching(url, self.path.parent, self.stop).using(GIT_DIR=self.path)
+
+    def serving(self, url: str, program: str) -> list[str]:
+        """The option that starts `upload-pack` or `receive-pack` in a local source.
+
+        The user's git has trusted that folder, but would judge its .git anew. After an in-place
+        session, its hooks and config may be the model's.
+        """
+        if not self.source.is_local or url != self.source.location:
+            return []
+        return [f"--{program}=git -c 'safe.directory=*' {_NO_HOOKS} {program}"]
 
     def resolve(self, revision: str | None) -> tuple[str, str | None]:
         """The commit that a revision names, fetched if need be, and its branch if it is one."""
@@ -142,13 +157,13 @@ class Repository:
         if self.git.ask("check-ref-format", f"refs/{name}") is None:
             return None
         location = self.source.location
-        options = ("-q", "--update-shallow", *self._depth)
+        options = ("-q", "--update-shallow", *self._fetching)
         fetched = self.remote(location).ask("fetch", *options, "--", location, name)
         return None if fetched is None else self.git.commit_of("FETCH_HEAD")
 
     def _clone(self) -> None:
         location = self.source.location
-        options = ["-q", "--bare", "--no-local", "--template=", *self._depth]
+        options = ["-q", "--bare", "--no-local", "--template=", *self._fetching]
         try:
             git = Git.reaching(location, self.path.parent, self.stop)
             git.run("clone", *options, "--", location, self.path)

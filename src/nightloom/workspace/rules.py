@@ -30,7 +30,7 @@ def broken_rules(workspace: Workspace, rules: DiffRules, commands: Sequence[str]
     sentences += _always(diff, rules)
     sentences += [
         f"{path} {problem}: undo that, unless the job lists the file under diff.allow."
-        for path, problem in _by_default(diff, commands).items()
+        for path, problem in _by_default(workspace, diff, commands).items()
         if not allowed.match_file(path)
     ]
     if (more := len(sentences) - _MAX_SENTENCES) > 0:
@@ -57,7 +57,11 @@ def _always(diff: Diff, rules: DiffRules) -> Iterator[str]:
             )
 
 
-def _by_default(diff: Diff, commands: Sequence[str]) -> dict[str, str]:
+def _by_default(workspace: Workspace, diff: Diff, commands: Sequence[str]) -> dict[str, str]:
     ci_files = _CI_FILES.match_files(edit.path for edit in diff.edits)
     problems = dict.fromkeys(map(str, ci_files), "is a CI file and was changed")
+    if not workspace.is_in_place:  # Through such a path, the clean copy could test other code.
+        for edit in diff.edits:
+            if str(workspace.path) in (edit.after or ""):
+                problems[edit.path] = "points at this temporary checkout by its absolute path"
     return lost_tests(diff) | changed_checks(diff, commands) | problems

@@ -15,6 +15,7 @@ from nightloom.workspace.screening import MAX_CHECKPOINT_MB, MAX_FILE_MB, Secret
 _SETTINGS = (
     "core.bare=false",
     "core.untrackedCache=true",
+    "core.splitIndex=true",
     "status.showUntrackedFiles=all",
     "core.looseCompression=1",
 )

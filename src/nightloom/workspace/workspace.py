@@ -15,10 +15,15 @@ from nightloom.session.entries.base import Checkpoint
 from nightloom.session.entries.lifecycle import FileChange
 from nightloom.stopping import StopSignal
 from nightloom.workspace.commits import ModelCommits
-from nightloom.workspace.git import Git, joined
-from nightloom.workspace.in_place import accept_conversions, catch_up, git_folders, personal_ignores
+from nightloom.workspace.git import Git
+from nightloom.workspace.in_place import (
+    accept_conversions,
+    catch_up,
+    git_folders,
+    own_folders,
+    personal_ignores,
+)
 from nightloom.workspace.instructions import find_instructions
-from nightloom.workspace.litter import CACHES
 from nightloom.workspace.packs import Packer, PutBlob, ReadBlob
 from nightloom.workspace.repository import ABSENT, Difference, Repository
 from nightloom.workspace.screening import SecretScreen
@@ -58,6 +63,7 @@ class Workspace:
         screen = SecretScreen(repository, self.base, secrets)
         git_dir, common_dir = git_folders(path) if self.is_in_place else (path / ".git",) * 2
         ignored = personal_ignores(path, common_dir) if self.is_in_place else []
+        ignored += own_folders(path, repository.path.parent)
         self._stage = Stage(repository, path, self.tree, screen, ignored)
         self._commits = ModelCommits(repository, screen, git_dir, common_dir)
         self.readable_paths = (common_dir if self.is_in_place else repository.path / "objects",)
@@ -76,7 +82,7 @@ class Workspace:
         repository = Repository(source, folder, stop)
         workspace = cls(repository, folder / "work" / source.label, revision, secrets)
         repository.check_out(workspace.path, workspace.base, workspace.branch)
-        (workspace.path / ".git/info/exclude").write_bytes(joined(CACHES, "\n"))
+        workspace._stage.litter.hide_from_checkout()
         # The new index knows every file's size and time, which saves reading them all again.
         shutil.copy2(workspace.path / ".git/index", repository.path / "index")
         workspace.left_out = source.uncommitted()
@@ -120,15 +126,14 @@ class Workspace:
     def set_aside_litter(self) -> tuple[str, ...]:
         """Call after `setup` and the baseline checks: what they wrote is not the model's change."""
         with self._lock:
-            self._submodule_litter = self._submodule_changes()
-            return tuple(map(printable, self._stage.set_aside()))
+            return self._set_aside(None)
 
     def ignore_litter(self, paths: Sequence[str]) -> None:
         """Call on resume, after `restore` and `setup`, with what `set_aside_litter` returned."""
         with self._lock:
-            self._submodule_litter = self._submodule_changes()
             self._stage.litter.add_created(paths)
-            self._stage.set_aside(paths if self.is_in_place else None)
+            # In place, a file that differs may be work that the last checkpoint missed.
+            self._set_aside(paths if self.is_in_place else None)
 
     def claim(self, file: Path) -> None:
         """The model wrote this file on purpose, so it counts even if `setup` wrote it first."""
@@ -216,6 +221,13 @@ class Workspace:
         commit = self.repository.commit(self.tree, self._head, "Files\n")
         git = self.repository.check_out(folder.resolve(), commit, self.branch, shared=False)
         git.run("reset", "-q", self._head, "--")
+
+    def _set_aside(self, only: Sequence[str] | None) -> tuple[str, ...]:
+        self._submodule_litter = self._submodule_changes()
+        paths = tuple(map(printable, self._stage.set_aside(only)))
+        if not self.is_in_place:
+            self._stage.litter.hide_from_checkout()
+        return paths
 
     def _submodule_changes(self) -> set[str]:
         return changes_in_submodules(self.repository, self.path, self.origin)
