@@ -38,6 +38,7 @@ _TOKEN_SHAPES = tuple(
         r"sk_live_[A-Za-z0-9]{24,}",
         r"gh[pousr]_[A-Za-z0-9]{36,}",
         r"github_pat_\w{50,}",
+        r"eC1hY2Nlc3MtdG9rZW46[A-Za-z0-9+/]{20,}=*",  # As GitHub's runners leave it in .git/config.
         r"glpat-[\w-]{20,}",
         r"xox[abeprs]-\d{6}[\w-]{20,}",
         r"AKIA(?<![A-Za-z0-9+/]AKIA)[A-Z0-9]{16}(?![A-Za-z0-9+/])",
@@ -88,20 +89,23 @@ class Secrets:
         found = (text[start:end] for start, end in self._spans(text))
         return {self._value_of_form.get(form, form) for form in found}
 
-    def mask(self, text: str) -> str:
+    def mask(self, text: str, *, keep_lines: bool = False) -> str:
+        """With `keep_lines`, a secret of several lines leaves a mask on each."""
         if len(text) < SHORTEST_SECRET:
             return text
         if MASK in text:
-            return MASK.join(map(self.mask, text.split(MASK)))
-        kept, position = [], 0
+            return MASK.join(self.mask(part, keep_lines=keep_lines) for part in text.split(MASK))
+        parts, position = [], 0
         for start, end in sorted(self._spans(text)):
             if start >= position:
-                kept.append(text[position:start])
+                parts += (text[position:start], MASK)
+            if keep_lines:
+                parts.append(f"\n{MASK}" * text.count("\n", max(start, position), end))
             position = max(position, end)
-        if not kept:
+        if not parts:
             return text
         # Again, because a token glued to a secret only now stands alone.
-        return MASK.join(map(self.mask, [*kept, text[position:]]))
+        return self.mask("".join(parts) + text[position:], keep_lines=keep_lines)
 
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
         for form in self._value_of_form:

@@ -1,0 +1,1 @@
+"""Running commands: confined, with an allow-listed environment, and never for ever."""

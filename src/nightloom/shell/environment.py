@@ -1,0 +1,149 @@
+"""The variables and the private home that commands get."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from nightloom.secrets import Secrets
+from nightloom.shell import python
+from nightloom.shell.credentials import PACKAGE_SETTINGS
+
+INHERITED = re.compile(
+    r"""USER|LOGNAME|LANG|LANGUAGE|LC_[A-Z]+|TZ|(?i:(https?|all|no)_proxy)
+    |SSL_CERT_(FILE|DIR)|(CURL|REQUESTS)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO|PIP_CERT
+    |NIX_SSL_CERT_FILE|CARGO_HTTP_CAINFO|UV_(NATIVE_TLS|SYSTEM_CERTS)
+    |PATH|PYTHONPATH|NODE_PATH|(LD_|DYLD_)?LIBRARY_PATH|CPATH|PKG_CONFIG_PATH|CC|CXX|SDKROOT
+    |DEVELOPER_DIR|JAVA_HOME|GOROOT|DOTNET_ROOT|ANDROID_HOME|CONDA_PREFIX
+    |(PYENV|RBENV|NODENV)_VERSION|RUSTUP_TOOLCHAIN""",
+    re.VERBOSE,
+)
+TOOLCHAINS = {
+    "PYENV_ROOT": ".pyenv",
+    "RBENV_ROOT": ".rbenv",
+    "NODENV_ROOT": ".nodenv",
+    "RUSTUP_HOME": ".rustup",
+    "NVM_DIR": ".nvm",
+    "VOLTA_HOME": ".volta",
+    "ASDF_DATA_DIR": ".asdf",
+    "MISE_DATA_DIR": ".local/share/mise",
+    "PLAYWRIGHT_BROWSERS_PATH": ".cache/ms-playwright",
+}
+UNATTENDED = {
+    "CI": "true",
+    "TERM": "dumb",
+    "PAGER": "cat",
+    "EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "NPM_CONFIG_UPDATE_NOTIFIER": "false",
+    "TAR_OPTIONS": "--no-same-owner",
+    "PYTHONUNBUFFERED": "1",
+    # Bytecode is judged fresh by size and whole seconds, which a quick edit leaves the same.
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+GITCONFIG = """\
+[user]
+name = Nightloom
+email = nightloom@localhost
+[safe]
+directory = *
+"""
+LOGIN = re.compile(
+    r"(?<=://)[^\s/@]+@|<(password|passphrase)>[^<]*</\1>"
+    r"|^[^=\n]*(?:token|password|secret|_auth|authIdent)[\w\"' -]*[=:].*$",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def inherited_variables(named: Sequence[str], secrets: Secrets) -> dict[str, str]:
+    variables = {"LANG": "C.UTF-8", "PATH": os.defpath}
+    for name, folder in TOOLCHAINS.items():
+        if name in os.environ or (Path.home() / folder).is_dir():
+            variables[name] = os.environ.get(name, str(Path.home() / folder))
+    for name, value in os.environ.items():
+        if INHERITED.fullmatch(name) and (name == "PATH" or not secrets.find(value)):
+            variables[name] = value
+    return variables | UNATTENDED | {name: os.environ[name] for name in named if name in os.environ}
+
+
+def installations(variables: dict[str, str]) -> list[Path]:
+    """The virtualenvs and conda environments on PATH."""
+    return [
+        folder.parent
+        for folder in _search_path(variables["PATH"])
+        if python.is_virtualenv(folder.parent) or os.path.lexists(folder.parent / "conda-meta")
+    ]
+
+
+def furnish(
+    home: Path, cwd: Path, variables: dict[str, str], checkout: Path | None, shared: Sequence[Path]
+) -> dict[str, str]:
+    """Fill a new home for commands in `cwd`, and return their variables."""
+    _copy_settings(home, shared)
+    redirect = home / ".redirect" if checkout else None
+    if checkout and redirect:
+        python.write_redirect(redirect, checkout, cwd)
+    python.layer_packages(Path.home() / ".local", home / ".local", redirect)
+    own = {"HOME": str(home), **variables, "PWD": str(cwd)}
+    own.pop("VIRTUAL_ENV", None)
+    kept = installations(variables)
+    for name in ("PATH", "PYTHONPATH", "NODE_PATH"):
+        if name in own:
+            folders = own[name].split(os.pathsep)
+            own[name] = os.pathsep.join(_moved(folder, checkout, cwd, kept) for folder in folders)
+    if redirect:
+        own["PYTHONPATH"] = os.pathsep.join(filter(None, [str(redirect), own.get("PYTHONPATH")]))
+    return own | _programs(home, cwd, own["PATH"], redirect)
+
+
+def _search_path(value: str) -> list[Path]:
+    """Without relative entries, through which a patch could replace the programs that check it."""
+    return [Path(entry) for entry in dict.fromkeys(value.split(os.pathsep)) if entry[:1] == "/"]
+
+
+def _moved(folder: str, checkout: Path | None, cwd: Path, kept: Sequence[Path]) -> str:
+    real = Path(os.path.realpath(folder))
+    if not checkout or not folder.startswith("/") or not real.is_relative_to(checkout):
+        return folder
+    if any(real.is_relative_to(installation.resolve()) for installation in kept):
+        return folder
+    return str(cwd / real.relative_to(checkout))
+
+
+def _programs(home: Path, cwd: Path, path: str, redirect: Path | None) -> dict[str, str]:
+    folders, virtualenvs = _search_path(path), []
+    for index, folder in enumerate(folders):
+        if python.is_virtualenv(folder.parent):
+            if not folder.resolve().is_relative_to(cwd):
+                folders[index] = home / f".venv{index}/bin"
+                python.layer_virtualenv(folder.parent, folders[index].parent, redirect)
+            virtualenvs.append(folders[index].parent)
+    installed = [home / name for name in (".local/bin", ".cargo/bin", "go/bin")]
+    if shutil.which("python3", path=path):
+        python.write_pip(home / ".pip-bin")
+        installed.insert(0, home / ".pip-bin")
+    # uv finds these on PATH, and can still download others into the private home.
+    uv_pythons = os.environ.get("UV_PYTHON_INSTALL_DIR", Path.home() / ".local/share/uv/python")
+    folders = [*installed, *folders, *sorted(Path(uv_pythons).glob("*/bin"))]
+    active = {"VIRTUAL_ENV": str(virtualenvs[0])} if virtualenvs else {}
+    return {"PATH": os.pathsep.join(map(str, folders)), **active}
+
+
+def _copy_settings(home: Path, shared: Sequence[Path]) -> None:
+    """What the job shares from the user's home appears at the same place in the private one."""
+    linked = [path.relative_to(Path.home()) for path in shared if Path.home() in path.parents]
+    files = {Path(".gitconfig"): GITCONFIG}
+    for name in (*PACKAGE_SETTINGS, ".tool-versions", ".config/mise/config.toml"):
+        with suppress(OSError):
+            files[Path(name)] = LOGIN.sub("", (Path.home() / name).read_text(errors="replace"))
+    for relative in sorted({*files, *linked}):
+        if not any(parent in linked for parent in relative.parents):
+            (home / relative).parent.mkdir(parents=True, exist_ok=True)
+            if relative in linked:
+                (home / relative).symlink_to(Path.home() / relative)
+            else:
+                (home / relative).write_text(files[relative])
