@@ -9,8 +9,8 @@ from nightloom.context.conversation import with_fold
 from nightloom.context.cuts import Cut, cut_keeping, fold_to_fit
 from nightloom.context.promotion import find_promotion
 from nightloom.context.snapcompact import Downgrade, Snapshot, snapcompact
+from nightloom.context.summaries import objection_to_handoff
 from nightloom.context.vocabulary import count_tokens
-from nightloom.context.window import window_of
 from nightloom.errors import LimitReached
 from nightloom.session.entries.context import Compaction, Fold, Method, ModelSwitch
 from nightloom.session.entries.lifecycle import Base
@@ -76,7 +76,7 @@ def plan_compaction(cut: Cut, method: Method, reason: str) -> Snapshot | Summary
     if method == "snapcompact":
         drawn = snapcompact(cut, reason)
         return summary.downgraded(drawn.reason) if isinstance(drawn, Downgrade) else drawn
-    if method == "handoff" and (objection := _objection_to_handoff(cut)):
+    if method == "handoff" and (objection := objection_to_handoff(cut.budget)):
         return summary.downgraded(objection)
     return summary
 
@@ -108,18 +108,6 @@ def _cut_for_oversized_turn(cut: Cut) -> Cut:
     if cut.drops_anything and _leaves_room_for_summary(cut, budget.request_of(folded)):
         return cut
     return Cut(budget, len(conversation.items))
-
-
-def _objection_to_handoff(cut: Cut) -> str | None:
-    budget = cut.budget
-    if budget.conversation.waiting:
-        return "a tool call is still unanswered"
-    if budget.cannot_read_frames:
-        return "the model cannot read the frames"
-    window = window_of(budget.log, budget.model)
-    limit = budget.limit + Load(window.reserve - max(cut.summary_tokens, window.reserve // 2))
-    excess = budget.current.excess_over(limit)
-    return excess and f"its request would hold {excess}"
 
 
 def _fixed_part_too_large(budget: Budget) -> LimitReached:

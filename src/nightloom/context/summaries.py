@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from nightloom.context.budget import Budget
 from nightloom.context.cuts import Cut
 from nightloom.context.items import text_in
 from nightloom.context.recap import render
@@ -18,25 +19,38 @@ from nightloom.providers.model import Model
 Ask = Callable[[Model, Request], str]
 
 WORDS_PER_TOKEN = 0.5
+SHORTEST_HANDOFF_TOKENS = 1_000
 SMALLEST_PIECE_TOKENS = 250
 STEP_CHARS = 500
 TOO_LARGE = (Failure.OVERFLOW, Failure.TOO_MANY_BYTES)
+
+
+def objection_to_handoff(budget: Budget) -> str | None:
+    if budget.conversation.waiting:
+        return "a tool call is still unanswered"
+    if budget.cannot_read_frames:
+        return "the model cannot read the frames"
+    limit = replace(budget.limit, tokens=_handoff_window(budget) - SHORTEST_HANDOFF_TOKENS)
+    excess = budget.current.excess_over(limit)
+    return excess and f"its request would hold {excess}"
 
 
 def hand_off(cut: Cut, ask: Ask) -> str:
     """Ask the working model, at the end of its own context, which the provider has cached."""
     budget = cut.budget
     live = build_request(budget.log, budget.preamble, budget.model)
-    instruction = UserMessage((render("handoff", words=_words(cut.summary_tokens)),))
+    max_tokens = min(budget.model.max_tokens, _handoff_window(budget) - budget.size.tokens)
+    instruction = UserMessage((render("handoff", words=_words(cut, max_tokens)),))
     # The tools stay callable, because a change of tool choice would miss the cache.
-    return ask(budget.model, replace(live, messages=(*live.messages, instruction)))
+    request = replace(live, messages=(*live.messages, instruction), max_tokens=max_tokens)
+    return ask(budget.model, request)
 
 
 def summarise_in_pieces(cut: Cut, model: Model, ask: Ask) -> str:
     """Feed the history to `model` a window at a time; each answer revises the one before."""
     window = window_of(cut.budget.log, model)
     max_tokens = min(model.max_tokens, window.reserve)
-    words = _words(min(cut.summary_tokens, max_tokens // 2))
+    words = _words(cut, max_tokens)
     preamble = Preamble(render("summariser", words=words))
     prompts = (text_in(item.bare) for item in cut.budget.conversation.items if item.is_pinned)
     task = abridge("\n\n".join(prompts), window.usable // 2, "the agent has them")
@@ -60,8 +74,15 @@ def summarise_in_pieces(cut: Cut, model: Model, ask: Ask) -> str:
     return notes
 
 
-def _words(tokens: int) -> int:
-    return int(tokens * WORDS_PER_TOKEN)
+def _handoff_window(budget: Budget) -> int:
+    """The window, less a margin for the instruction and for errors in the count."""
+    window = window_of(budget.log, budget.model)
+    return window.tokens - window.reserve // 4
+
+
+def _words(cut: Cut, max_tokens: int) -> int:
+    """Half of the reply is left for reasoning."""
+    return int(min(cut.summary_tokens, max_tokens // 2) * WORDS_PER_TOKEN)
 
 
 def _source(cut: Cut) -> str:
