@@ -215,7 +215,7 @@ def test_without_a_summary_more_is_folded_until_nothing_helps(bench):
 
 def test_one_turn_with_too_much_output_is_folded_only_as_far_as_needed(bench):
     work = bench({"anthropic/a": model(16_000)})
-    work.turn(*[3000] * 6)
+    work.turn(*[3500] * 6)
     work.turn(10)
     folded = [text.startswith("[folded") for text in work.requests[-1].texts("result")]
     assert folded == [True] * 3 + [False] * 3

@@ -22,9 +22,10 @@ def extends(earlier, later):
 @pytest.mark.parametrize(("provider", "write"), [("anthropic", 3.75), ("openai", 3)])
 def test_folding_lowers_the_bill_and_never_costs_much_wherever_the_job_ends(bench, provider, write):
     models = {f"{provider}/a": model(1_000_000, price=PRICE | {"cacheWrite": write})}
-    folding, plain = bench(models), bench(models, fold={"enabled": False})
-    for work in (folding, plain):
-        work.turns(100, 2000)
+    folding = bench(models)
+    folding.turns(100, 2000)
+    plain = bench(models, fold={"enabled": False})
+    plain.turns(100, 2000)
     ratios = [a / b for a, b in zip(bills_by_turn(folding), bills_by_turn(plain), strict=True)]
     assert max(ratios) <= 1.05
     assert ratios[-1] < 0.7

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from math import ceil
 
-from nightloom.context.conversation import Conversation
+from nightloom.context.conversation import Anchor, Conversation
 from nightloom.context.frames import image_tokens
 from nightloom.context.items import Item, text_in
 from nightloom.providers.messages import Preamble, UserMessage
@@ -15,6 +15,7 @@ from nightloom.providers.model import Model
 
 # Other vendors' tokenizers make about this many tokens of one of ours.
 UNCALIBRATED_SCALE = 1.2
+LEAST_CREDIBLE_SCALE = 0.5
 LARGEST_SCALE = 3.0
 # Dense text such as base64 has up to this many times the tokens that its length suggests.
 WORST_ROUGH_ERROR = 3
@@ -68,16 +69,18 @@ def measure(conversation: Conversation, preamble: Preamble, model: Model, limit:
 
 def size_of(conversation: Conversation, preamble: Preamble, model: Model, is_rough: bool) -> Size:
     overhead, items, anchor = preamble_item(preamble), conversation.items, conversation.anchor
-    scale = UNCALIBRATED_SCALE
-    if anchor:
-        plain, sent = Meter(model, is_rough), [overhead, *anchor.items[: anchor.length]]
-        observed = (anchor.tokens - plain.image_tokens(sent)) / plain.text_tokens(sent)
-        scale = min(max(observed, 1.0), LARGEST_SCALE)
-    meter = Meter(model, is_rough, scale)
-    # A figure under half of ours is from a server that cut the prompt without saying so.
-    if anchor and anchor.items is items and anchor.model == model.name and observed > 0.5:
+    scale = anchor and _scale_shown_by(anchor, overhead, Meter(model, is_rough))
+    meter = Meter(model, is_rough, scale or UNCALIBRATED_SCALE)
+    if anchor and scale and anchor.items is items and anchor.model == model.name:
         return Size(meter, anchor.tokens, meter.tokens(items[anchor.length :]))
     return Size(meter, 0, meter.tokens([overhead, *items]))
+
+
+def _scale_shown_by(anchor: Anchor, overhead: Item, plain: Meter) -> float | None:
+    """None for a figure so low that the server must have cut the prompt without saying so."""
+    sent = [overhead, *anchor.items[: anchor.length]]
+    scale = (anchor.tokens - plain.image_tokens(sent)) / plain.text_tokens(sent)
+    return min(max(scale, 1.0), LARGEST_SCALE) if scale > LEAST_CREDIBLE_SCALE else None
 
 
 @lru_cache(maxsize=256)
