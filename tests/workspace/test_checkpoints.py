@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -88,6 +89,17 @@ def test_edits_of_one_size_within_a_second_are_all_seen(bench, workspace):
     for number in range(2, 10):
         (workspace.path / "a.py").write_text(f"x = {number}\n")
         assert workspace.snapshot(bench.put_blob)
+
+
+def test_a_command_that_keeps_writing_fails_no_snapshot(bench, workspace):
+    script = """for i in $(seq 150); do
+        head -c $((RANDOM * 9)) /dev/urandom > f$((i % 3))
+        mkdir t; echo $i > t/$i; rm -r t; done"""
+    with subprocess.Popen(["bash", "-c", script], cwd=workspace.path) as writer:
+        while writer.poll() is None:
+            bench.step(workspace)
+    bench.step(workspace)
+    assert bench.files(bench.resume(workspace).path) == bench.files(workspace.path)
 
 
 def test_a_small_edit_to_a_large_file_stores_little(bench):

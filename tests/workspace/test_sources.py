@@ -112,7 +112,7 @@ def test_what_is_no_repository_is_refused_with_the_reason(bench, monkeypatch, te
 
 def test_another_users_repository_needs_their_trust(bench, repo, monkeypatch):
     wrapper = bench.folder() / "git"
-    other_owner = f'case "$*" in *{repo}*) export GIT_TEST_ASSUME_DIFFERENT_OWNER=1;; esac'
+    other_owner = f'case "$*" in "-C {repo}"*) export GIT_TEST_ASSUME_DIFFERENT_OWNER=1;; esac'
     wrapper.write_text(f'#!/bin/sh\n{other_owner}\nexec {shutil.which("git")} "$@"\n')
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", str(wrapper.parent), prepend=os.pathsep)

@@ -1,7 +1,9 @@
 """Turns the files of a work tree into a git tree, through the harness's own index."""
 
 import os
+import shutil
 import stat
+import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -20,8 +22,9 @@ _SETTINGS = (
     "core.looseCompression=1",
 )
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
+_ADD = ("update-index", "-z", "--add", "--remove", "--replace", "--stdin")
 _UNTRACKED, _DELETED, _UNCHANGED = "?", "D", " "
-_RETRIES = 3
+_RETRIES = 8
 
 _HAS_SECRET = "has a secret added to it: take the secret out"
 _UNREADABLE = "cannot be read: make it readable, or delete it"
@@ -56,21 +59,24 @@ class Stage:
 
     def refresh(self, origin: str) -> None:
         """Bring `tree` and `withheld` up to date. With nothing changed, git runs once."""
-        for _ in range(_RETRIES):
-            # git fails on a file that a running command changes while it is read.
-            with suppress(GitError):
-                return self._refresh(origin)
-        return self._refresh(origin)
+        for attempt in range(_RETRIES):
+            try:
+                return self._refresh(origin, from_copies=attempt > 0)
+            except GitError:
+                # git dies, holding its lock, if a running command truncates a file that it reads.
+                (self._repository.path / "index.lock").unlink(missing_ok=True)
+        return self._refresh(origin, from_copies=True)
 
-    def _refresh(self, origin: str) -> None:
+    def _refresh(self, origin: str, *, from_copies: bool) -> None:
         changed = dict.fromkeys(self._claimed, _UNTRACKED) | self._changed()
         present, removed, withheld = self._sort(changed)
         self._index_is_ahead |= bool(present or removed)
         if removed:
             self.git.run("update-index", "-z", "--force-remove", "--stdin", stdin=joined(removed))
-        if present:
-            options = ("-z", "--add", "--remove", "--replace", "--stdin")
-            self.git.run("update-index", *options, stdin=joined(present))
+        if present and from_copies:
+            self._add_copies(present)
+        elif present:
+            self.git.run(*_ADD, stdin=joined(present))
         if any(path.endswith(".gitignore") for path in present + removed):
             self._drop_newly_ignored(origin)
         if self._index_is_ahead:
@@ -175,6 +181,17 @@ class Stage:
             return None
         storable = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
         return status.st_size if storable else None
+
+    def _add_copies(self, paths: list[str]) -> None:
+        """Copies hold still while git reads them."""
+        with tempfile.TemporaryDirectory(dir=self._repository.path) as name:
+            folder = Path(name)
+            for path in paths:
+                with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                    (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(self._root / path, folder / path, follow_symlinks=False)
+            git = replace(self.git, folder=folder).using(GIT_WORK_TREE=folder)
+            git.run(*_ADD, stdin=joined(paths))
 
     def _drop_newly_ignored(self, origin: str) -> None:
         """Build output that an earlier checkpoint caught goes once .gitignore names it."""
