@@ -42,7 +42,7 @@ def retried(task: Task[P, R], session: Session) -> Task[P, R]:
 
     The wait is inside the task, where it can follow Retry-After and be cancelled.
     """
-    return _with_retries(task, session.job.retry.attempts)
+    return cast(Task[P, R], _with_retries(task, session.job.retry.attempts))
 
 
 @cache

@@ -8,7 +8,7 @@ from tests.support.repos import git
 
 
 @pytest.fixture
-def refusal(shared_prefect, cli, play, repo, monkeypatch):
+def refusal(prefect_api, cli, play, repo, monkeypatch):
     provider = play([say("Done.")])
     monkeypatch.chdir(repo)
 

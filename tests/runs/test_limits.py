@@ -76,7 +76,7 @@ def test_the_same_test_after_different_edits_is_no_loop(run):
     assert "repeated earlier ones" not in done.requests[-1].text
 
 
-def test_spend_adds_up_over_killed_attempts(shared_prefect, play, job_file, spawn, cli):
+def test_spend_adds_up_over_killed_attempts(prefect_api, play, job_file, spawn, cli):
     """Each call costs $0.30, and the process dies during every third."""
     children = []
 

@@ -59,7 +59,7 @@ def test_files_and_commits_come_back_on_another_machine(
 
 
 def test_an_interrupted_command_is_reported_and_never_run_twice(
-    shared_prefect, play, job_file, spawn, cli, tmp_path
+    prefect_api, play, job_file, spawn, cli, tmp_path
 ):
     (outside := tmp_path / "outside").mkdir()
     provider = play([bash(f"echo ran >> {outside}/counter; sleep 63.5"), DONE])
@@ -141,7 +141,7 @@ def cancel_on_the_dashboard(child):
     ],
 )
 def test_stopping_ends_the_children_and_leaves_a_resumable_session(
-    shared_prefect, play, job_file, spawn, cli, stop
+    prefect_api, play, job_file, spawn, cli, stop
 ):
     play([bash("echo half > half.txt; sleep 64.5"), FIX, DONE])
     child = spawn("run", "--job", job_file(), "--session", "stopped", "--json")
@@ -156,7 +156,7 @@ def test_stopping_ends_the_children_and_leaves_a_resumable_session(
 
 
 def test_a_frozen_writer_that_wakes_cannot_append_or_publish(
-    shared_prefect, play, job_file, spawn, cli, repo
+    prefect_api, play, job_file, spawn, cli, repo
 ):
     def script(request):
         if len(provider.requests) == 2:
@@ -188,7 +188,7 @@ def test_two_resumes_at_once_make_one_history(run, spawn):
 
 
 def test_an_automatic_resume_waits_for_the_heartbeat_to_lapse(
-    shared_prefect, play, job_file, spawn, monkeypatch, cli
+    prefect_api, play, job_file, spawn, monkeypatch, cli
 ):
     def script(request):
         if len(provider.requests) == 2:

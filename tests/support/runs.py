@@ -94,7 +94,7 @@ def job_file(tmp_path, repo):
 
 
 @pytest.fixture
-def run(shared_prefect, cli, play, job_file):
+def run(prefect_api, cli, play, job_file):
     """Run a job against a script, or against a provider from `play`."""
 
     def call(script, *flags, **settings):

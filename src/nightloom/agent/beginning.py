@@ -70,7 +70,8 @@ def require_usable(job: Job, catalogue: Catalogue, model: Model) -> None:
         catalogue.require_credentials(other := catalogue.resolve(name))
         require_price_for_dollar_limits(job.limits, other)
     if job.context_promotion.enabled:
-        validate_promotions(catalogue, model)
+        for target in validate_promotions(catalogue, model):
+            require_price_for_dollar_limits(job.limits, target)
 
 
 def attach_files(log: SessionLog, job: Job) -> None:

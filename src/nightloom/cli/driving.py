@@ -9,7 +9,7 @@ from nightloom.agent.claiming import claimed
 from nightloom.agent.ending import end_after
 from nightloom.agent.session import Session
 from nightloom.agent.steering import change_from
-from nightloom.cli.embedded import Server
+from nightloom.cli.embedded import PrefectServer
 from nightloom.cli.live import live_progress
 from nightloom.cli.terminal import print_result
 from nightloom.config.catalogue import Catalogue
@@ -22,7 +22,7 @@ from nightloom.store import open_store
 
 
 def drive_job(
-    server: Server,
+    server: PrefectServer,
     config: Document,
     requests: list[Document],
     *,
@@ -41,7 +41,7 @@ def drive_job(
 
 
 def drive_stored(
-    server: Server,
+    server: PrefectServer,
     config: Document,
     session: str,
     requests: Sequence[Document],
@@ -54,7 +54,7 @@ def drive_stored(
 
 
 def _drive(
-    server: Server,
+    server: PrefectServer,
     config: Document,
     log: SessionLog,
     requests: Sequence[Document],
@@ -75,7 +75,7 @@ def _drive(
     return result.exit_code
 
 
-def _run_flow(server: Server, session: Session) -> None:
+def _run_flow(server: PrefectServer, session: Session) -> None:
     with ThreadPoolExecutor(1, "prepare") as ahead:
         session.preparing = ahead.submit(prepare_checkout, session)
         try:

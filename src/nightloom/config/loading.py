@@ -80,7 +80,7 @@ def parse_assignment(assignment: str) -> Document:
     if not equals or not key.strip():
         raise BadInput(f"{origin} has no value: write KEY=VALUE, as in limits.usd=5.")
     is_collection = text.startswith(("[", "{")) and not text.startswith(("[ ", "[[ ", "{ "))
-    value = read_value(text, origin) if is_collection else text
+    value: Any = read_value(text, origin) if is_collection else text
     for part in reversed(_split_key(key.strip())):
         value = {part: value}
     return Document(origin, value)
