@@ -3,11 +3,11 @@
 Nothing here imports Prefect before it must, so the server starts while the caller works.
 """
 
-import logging
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from nightloom.cli.embedded.client import client_settings, send_backlog
+from nightloom.cli.embedded.client import client_settings, send_backlog, senders
 from nightloom.cli.embedded.configured import ConfiguredServer, configured_url
 from nightloom.cli.embedded.shared import EmbeddedServer, embedded_server
 
@@ -22,16 +22,15 @@ def prefect_server() -> Iterator[PrefectServer]:
         server: PrefectServer = (
             ConfiguredServer(url) if url else stack.enter_context(embedded_server())
         )
-        recorded = True
-        try:
-            with client_settings(server.environment):
-                try:
-                    yield server
-                finally:
-                    recorded = send_backlog(server.answers) and server.record_backlog()
-        finally:
-            if not recorded:
-                logging.getLogger(__name__).warning(
-                    "The Prefect server stopped answering, so its record of this run is "
-                    "incomplete. The session in the store is not affected."
-                )
+        stack.enter_context(client_settings(server.environment))
+        stack.callback(_finish_recording, server)
+        yield server
+
+
+def _finish_recording(server: PrefectServer) -> None:
+    if senders() and not (send_backlog(server.answers) and server.record_backlog()):
+        print(
+            "The Prefect server stopped answering, so its record of this run is incomplete. "
+            "The session in the store is not affected.",
+            file=sys.stderr,
+        )

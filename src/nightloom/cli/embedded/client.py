@@ -31,6 +31,8 @@ def client_settings(environment: Mapping[str, str]) -> Iterator[None]:
     changes.update(environment)
     before = {name: os.environ[name] for name in changes if name in os.environ}
     os.environ.update(changes)
+    # Otherwise each batch of logs that Prefect cannot send is reported straight to stderr.
+    reports_errors, logging.raiseExceptions = logging.raiseExceptions, False
     try:
         with _reloaded_settings():
             _set_console_levels()
@@ -39,6 +41,7 @@ def client_settings(environment: Mapping[str, str]) -> Iterator[None]:
         for name in changes:
             os.environ.pop(name, None)
         os.environ.update(before)
+        logging.raiseExceptions = reports_errors
         _set_console_levels()
 
 
@@ -64,15 +67,19 @@ def _set_console_levels() -> None:
             handler.setLevel(os.environ.get(CONSOLE_LEVELS[handler.name], logging.NOTSET))
 
 
+def senders() -> list[Any]:
+    """The background queues through which Prefect has sent events and logs so far."""
+    module = sys.modules.get("prefect._internal.concurrency.services")
+    return list(module._active_services) if module else []
+
+
 def send_backlog(server_answers: Callable[[float], bool]) -> bool:
     """Wait for queued events and logs to go out, for as long as the server answers.
 
     Prefect does this itself when the interpreter exits, but with no time limit: it spends seconds
     on each event that it cannot send. It has no public way to give up.
     """
-    module = sys.modules.get("prefect._internal.concurrency.services")
-    services = list(module._active_services) if module else []
-    sending = {service._drain(at_exit=True): service for service in services}
+    sending = {service._drain(at_exit=True): service for service in senders()}
     started = answered = time.monotonic()
     while unfinished := concurrent.futures.wait(sending, timeout=0.5).not_done:
         if server_answers(SILENCE_SECONDS):

@@ -62,7 +62,8 @@ class EmbeddedServer:
             "PREFECT_API_AUTH_STRING": self.password,
             "PREFECT_HOME": str(self.folder),
             "PREFECT_PROFILE": "ephemeral",
-            "PREFECT_CLIENT_MAX_RETRIES": "1",  # Once it refuses connections, it is gone for good.
+            # Once this server refuses connections, it is gone for good.
+            "PREFECT_CLIENT_MAX_RETRIES": os.environ.get("PREFECT_CLIENT_MAX_RETRIES", "1"),
             "PREFECT_CLIENT_CSRF_SUPPORT_ENABLED": "false",
             "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
         }
@@ -85,9 +86,8 @@ class EmbeddedServer:
 
     def record_backlog(self) -> bool:
         """The server writes every task run that it was sent before it answers a read of them."""
-        unused = "prefect" not in sys.modules
-        return unused or (
-            self.answers(STOP_SECONDS) and self._request("POST", "task_runs/count", RECORD_SECONDS)
+        return self.answers(STOP_SECONDS) and self._request(
+            "POST", "task_runs/count", RECORD_SECONDS
         )
 
     def _request(self, method: str, path: str, seconds: float) -> bool:
