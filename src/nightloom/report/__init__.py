@@ -1,0 +1,1 @@
+"""Sessions and runs, written up for people: Markdown, charts and the HTML page."""
