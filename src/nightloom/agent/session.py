@@ -81,7 +81,6 @@ class Session:
         self.catalogue = Catalogue(self.job)
         self.secrets = secrets_for(self.job, self.catalogue)
         self.log.mask = self.secrets.mask
-        self._models: dict[str, Model] = {}
         self._forget_preamble()
 
     def job_with(self, *changes: Document) -> Job:
@@ -97,12 +96,12 @@ class Session:
 
     @property
     def model(self) -> Model:
-        return self._resolve(self.model_name)
+        return self.catalogue.resolve(self.model_name)
 
     @property
     def small_model(self) -> Model:
         """For summaries and memories."""
-        return self._resolve(self.job.model_roles.smol or self.model_name)
+        return self.catalogue.resolve(self.job.model_roles.smol or self.model_name)
 
     @property
     def spend(self) -> Spend:
@@ -152,11 +151,6 @@ class Session:
         line = one_line(self.secrets.mask(line), NOTE_CHARS)
         for listener in self.listeners:
             listener(line)
-
-    def _resolve(self, name: str) -> Model:
-        if name not in self._models:
-            self._models[name] = self.catalogue.resolve(name)
-        return self._models[name]
 
     def _forget_preamble(self) -> None:
         vars(self).pop("tools", None)

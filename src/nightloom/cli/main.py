@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
@@ -22,6 +23,12 @@ COMMANDS = {
         "checkout": ("sessions:checkout", "Write a session's files, as of any turn, to a folder."),
         "dashboard": ("dashboard:dashboard", "Serve Prefect's UI over the runs made here."),
         "debug": ("debug:app", "Print what a provider really sent."),
+    },
+    "Set up": {
+        "doctor": ("doctor:doctor", "Try the model, store, Prefect, sandbox, forge and memory."),
+        "init": ("authoring:init", "Write a commented job file to start from."),
+        "schema": ("authoring:schema", "Print the JSON Schema of a job file."),
+        "completion": ("main:completion", "Print a completion script for bash, zsh or fish."),
     },
     "Keep": {
         "compact": ("compact:compact", "Compact a session's context now."),
@@ -45,6 +52,11 @@ def build_app() -> App:
                 f"nightloom.cli.{target}", name=name, help=summary, group=group, sort_key=order
             )
     return app
+
+
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print a completion script. Save it to a file that your shell loads when it starts."""
+    print(build_app().generate_completion(shell=shell))
 
 
 def invoke(arguments: Sequence[str]) -> int:

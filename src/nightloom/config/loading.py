@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails, to_jsonable_python
 from nightloom.config.document import Document, KeyPath, read_document, read_value
 from nightloom.config.job import Job
 from nightloom.config.models import ModelSettings
+from nightloom.config.reference import json_schema, variants
 from nightloom.config.section import as_list
 from nightloom.errors import BadInput
 from nightloom.home import config_file
@@ -147,17 +148,13 @@ def _describe(problem: ErrorDetails) -> str:
 
 
 def _keys_at(path: KeyPath) -> list[str]:
-    schema = root = Job.model_json_schema()
-
-    def variants(node: Json) -> list[Json]:
-        node = root["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
-        nested = [*node.get("anyOf", []), *([node["items"]] if "items" in node else [])]
-        return [node, *(found for option in nested for found in variants(option))]
-
-    for key in (part for part in path if isinstance(part, str)):
+    root = json_schema()
+    forms = [root]
+    for key in path:
         children = (
-            node.get("properties", {}).get(key) or node.get("additionalProperties")
-            for node in variants(schema)
+            form.get("properties", {}).get(key)
+            or form.get("items" if isinstance(key, int) else "additionalProperties")
+            for form in forms
         )
-        schema = next(filter(None, children), {})
-    return [key for node in variants(schema) for key in node.get("properties", {})]
+        forms = variants(next(filter(None, children), {}), root)
+    return [key for form in forms for key in form.get("properties", {})]

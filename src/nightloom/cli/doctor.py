@@ -1,0 +1,129 @@
+"""`doctor`: try each part for real, and say how to mend the ones that fail."""
+
+import json
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from nightloom.agent.beginning import require_usable
+from nightloom.agent.session import secrets_for
+from nightloom.cli.embedded import prefect_server
+from nightloom.cli.options import AsJson, Assignments
+from nightloom.config.catalogue import Catalogue
+from nightloom.config.job import Job
+from nightloom.config.loading import home_config, job_from, parse_assignment, read_settings
+from nightloom.errors import NightloomError, StoreError
+from nightloom.home import home_folder
+from nightloom.providers.client import ModelClient
+from nightloom.providers.messages import Preamble, Request, UserMessage
+from nightloom.providers.raw_events import RawEventBuffer
+from nightloom.session.excerpts import one_line
+from nightloom.session.folders import working_folder
+from nightloom.shell.shell import Shell
+from nightloom.stopping import StopSignal
+from nightloom.store import open_store, require_exclusive_creation
+from nightloom.workspace.git import Git
+
+PATIENCE_SECONDS = 60
+
+
+def doctor(
+    *, job: Path | None = None, assignments: Assignments = None, as_json: AsJson = False
+) -> int:
+    """Try the model, store, Prefect, sandbox, forge and memory. Each model is asked for one word.
+
+    Parameters
+    ----------
+    job
+        Try the settings of this job file too.
+    """
+    files = [read_settings(job)] if job else []
+    settings = job_from([home_config(), *files, *map(parse_assignment, assignments or [])])
+    console, findings, exit_code = Console(stderr=as_json, soft_wrap=True), [], 0
+    for part, trial in _trials(settings):
+        try:
+            is_well, message = True, trial()
+        except NightloomError as error:
+            is_well, message = False, str(error)
+            exit_code = exit_code or error.outcome.exit_code
+        message = one_line(secrets_for(settings, Catalogue(settings)).mask(message), 500)
+        mark = ("ok    ", "green") if is_well else ("FAILED", "bold red")
+        console.print(Text.assemble(mark, f"  {part:<8} ", message))
+        findings.append({"part": part, "ok": is_well, "message": message})
+    if as_json:
+        print(json.dumps(findings, indent=2))
+    return exit_code
+
+
+def _trials(job: Job) -> Iterator[tuple[str, Callable[[], str]]]:
+    yield "git", lambda: Git.isolated(Path.cwd()).text("--version")
+    yield "model", partial(_try_model, job, None)
+    roles = job.model_roles
+    for name in dict.fromkeys(filter(None, (roles.smol, roles.slow, *job.retry.fallback_models))):
+        yield "model", partial(_try_model, job, name)
+    yield "store", _try_store
+    yield "prefect", _try_prefect
+    yield "sandbox", partial(_try_sandbox, job)
+
+
+def _try_model(job: Job, name: str | None) -> str:
+    catalogue = Catalogue(job)
+    model = catalogue.resolve(name or catalogue.default_name())
+    if name is None:
+        require_usable(job, catalogue, model)
+    question = UserMessage(("Reply with the word: ready",))
+    request = Request(Preamble("Be brief."), (question,), min(model.max_tokens, 2048))
+    with closing(ModelClient(StopSignal(), RawEventBuffer(), PATIENCE_SECONDS)) as client:
+        client.complete(model, request)
+    price = f"${model.price.input:g} / ${model.price.output:g} a million" if model.price else "no price"
+    return f"{model.name} answers ({model.context_window:,} tokens, {price})"
+
+
+def _try_store() -> str:
+    store, key = open_store(), f"doctor/{uuid.uuid4().hex}"
+    require_exclusive_creation(store)
+    store.write(key, b"well")
+    is_intact = store.read(key) == b"well" and key in [item.key for item in store.scan("doctor")]
+    store.delete([key])
+    if not is_intact:
+        raise StoreError(f"{store.location} does not return what was written: use another store.")
+    return f"{store.location} reads, writes, lists, deletes and honours conditional writes"
+
+
+def _try_prefect() -> str:
+    with prefect_server() as server:
+        server.wait_until_ready()
+        return f"{server.ui_url} answers" if server.ui_url else "the embedded server starts"
+
+
+def _try_sandbox(job: Job) -> str:
+    with working_folder("doctor") as folder:
+        (inside := folder / "checkout").mkdir()
+        (folder / "private").write_text("private")
+        shell = Shell(
+            scratch=folder / "scratch",
+            settings=job.sandbox,
+            variables=job.env,
+            secrets=secrets_for(job, Catalogue(job)),
+            stop=StopSignal(),
+            hidden=[home_folder()],
+        )
+        with closing(shell):
+            command = "touch made; cat ../private"
+            done = shell.run(command, cwd=inside, seconds=PATIENCE_SECONDS)
+        if not (inside / "made").exists():
+            raise NightloomError(
+                f"A command cannot write in its checkout ({done.output}): check `sandbox`."
+            )
+        if job.sandbox.mode == "none":
+            return "off, as `sandbox.mode` says: commands have all your rights"
+        if done.exit_code == 0:
+            raise NightloomError(
+                f"A command can read {home_folder()}: take that folder out of `sandbox.read`."
+            )
+    return f"{shell.description}: a command writes in its checkout and cannot read the home"
