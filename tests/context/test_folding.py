@@ -84,3 +84,19 @@ def test_at_the_threshold_a_promotion_comes_before_any_fold(bench):
     work.until(ModelSwitch, tokens=1500)
     assert not work.log.every(Fold)
     assert not work.log.every(Compaction)
+
+
+def test_a_run_of_small_edits_does_not_push_out_what_was_read(bench):
+    work = bench({"openai/a": model(1_000_000, price=PRICE | {"cacheRead": 3})})
+    work.turns(12, 2000)
+    work.turns(30, "Edited.")
+    assert sum(len(text) > 200 for text in work.requests[-1].texts("result")) == 8
+
+
+@pytest.mark.parametrize(("provider", "thoughts"), [("anthropic", 1), ("openai-responses", 11)])
+def test_recent_reasoning_outlives_a_fold_where_the_provider_allows(bench, provider, thoughts):
+    work = bench({f"{provider}/a": model(1_000_000)})
+    work.until(Fold, tokens=2000, reasoning="Hm.")
+    kept = [block for block in work.requests[-1].blocks if block.kind == "reasoning"]
+    assert len(kept) == thoughts
+    assert not work.provider.rejections

@@ -64,7 +64,7 @@ def test_rereading_one_file_after_every_summary_ends_as_stuck(run_in, repo):
 
 def test_the_task_and_instructions_outlast_useless_summaries(run_in, repo):
     commit_files(repo, {"AGENTS.md": "Always RULE-MARKER.\n"})
-    script = [bash("echo 2 > app.py"), *reading(12)]
+    script = [bash("echo 2 > app.py"), *reading(18)]
     settings = {"task": "Do TASK-MARKER.", "compaction": SUMMARISING}
     done = run_in({"anthropic/a": model(9000)}, script, aside="Things.", **settings)
     assert done.outcome == "unverified"
@@ -91,7 +91,7 @@ def test_huge_output_and_a_small_summariser_after_a_promotion(run_in):
 
 def test_bad_summaries_are_billed_and_refused_and_output_is_folded_instead(run_in):
     bad = [say(" \n"), Step(reasoning="Hm."), bash("touch ran"), say("Cut o", stop="length")]
-    done = run_in({"anthropic/a": model(12_000)}, reading(10), aside=bad, compaction=SUMMARISING)
+    done = run_in({"anthropic/a": model(12_000)}, reading(15), aside=bad, compaction=SUMMARISING)
     asides = done.log.every(Aside)
     assert done.outcome == "no-change"
     assert len(asides) == sum(request.is_aside for request in done.requests) >= 4

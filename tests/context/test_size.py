@@ -8,6 +8,7 @@ from nightloom.context.request import build_request, estimate_tokens, usable_win
 from nightloom.context.vocabulary import count_tokens
 from nightloom.scripted import ScriptedModel, Status, Step, Usage
 from nightloom.session.entries.context import Compaction, Overflow
+from nightloom.session.entries.lifecycle import Steer
 from tests.support.bench import model, picture, source_text
 
 OPENAI_HASH = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
@@ -126,3 +127,11 @@ def test_dense_text_is_counted_before_it_can_overflow(bench):
     work.turn(source_text(500))
     work.turn("𓀀𓀁𓀂𓀃" * 2500)
     assert estimate(work) > 32_000
+
+
+def test_a_learned_window_is_forgotten_when_the_user_sets_a_new_one(bench):
+    work = bench({"anthropic/a": model(32_000)}, enforced={"a": ScriptedModel(20_000)})
+    work.until(Overflow, tokens=2500)
+    work.log.append(Steer(settings={"models": {"anthropic/a": {"contextWindow": 200_000}}}))
+    work.resume()
+    assert usable_window(work.log, work.session.model) == 170_000

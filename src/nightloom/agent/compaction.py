@@ -53,7 +53,8 @@ def compact_now(session: Session, method: Method, ask: Ask) -> Compaction | None
     budget = budget_of(session, _changed_files(session))
     counted = size_of(budget.conversation, budget.preamble, budget.model, is_rough=False)
     cut = cut_keeping(replace(budget, size=counted), session.job.compaction.keep_recent_tokens)
-    if not cut.drops_anything:
+    is_drawn_already = method == "snapcompact" and cut.index == budget.conversation.opening
+    if is_drawn_already or not cut.drops_anything:
         return None
     plan = plan_compaction(cut, method, "asked for")
     _record(session, _summarised(session, plan, ask) if isinstance(plan, Summary) else plan)

@@ -69,7 +69,7 @@ class Conversation:
             case ToolResult():
                 self._add_result(entry)
             case Fold():
-                self._fold(entry.through)
+                self._fold(entry)
             case Compaction():
                 self._compact(entry)
             case ModelSwitch() | PreambleChange():
@@ -122,10 +122,10 @@ class Conversation:
                 )
                 return
 
-    def _fold(self, through: int) -> None:
-        self.items = with_fold(self.items, through)
+    def _fold(self, fold: Fold) -> None:
+        self.items = with_fold(self.items, fold.through, fold.keeps_reasoning)
         unsettled = self.items[self.settled :]
-        self.settled += len(list(takewhile(lambda item: item.id <= through, unsettled)))
+        self.settled += len(list(takewhile(lambda item: item.id <= fold.through, unsettled)))
         # The old edge is where the next request finds the cache; the new one is for the next fold.
         self.cache_edges = (*self.cache_edges[-1:], max(self.settled - 1, 0))
 
@@ -141,12 +141,13 @@ class Conversation:
         self.cache_edges = (0, self.settled - 1) if compaction.frames else (self.settled - 1,)
 
 
-def with_fold(items: Sequence[Item], through: int) -> list[Item]:
+def with_fold(items: Sequence[Item], through: int, keeps_reasoning: bool = False) -> list[Item]:
     edited, is_changed = [], False
     for item in items:
         stub = item.folded() if item.id <= through else item
         is_changed |= stub is not item
-        edited.append(stub.unsigned() if is_changed else stub)
+        loses_reasoning = is_changed and (item.id <= through or not keeps_reasoning)
+        edited.append(stub.unsigned() if loses_reasoning else stub)
     return edited
 
 

@@ -7,10 +7,12 @@ cost has added up to the second gives the cheapest batches, without knowing how 
 
 from collections import deque
 from dataclasses import dataclass
+from math import ceil
 from operator import mul
 
 from nightloom.config.context import FoldSettings
 from nightloom.context.conversation import Conversation, with_fold
+from nightloom.context.items import Item
 from nightloom.context.size import Meter
 from nightloom.providers.messages import Usage, calls_of
 from nightloom.providers.model import Model
@@ -23,6 +25,9 @@ from nightloom.session.spend import Spend
 SMALLEST_BATCH_TOKENS = 4_000
 # The job may end right after a fold, so one fold may put at most this share of the bill at risk.
 RISKED_SHARE = 0.04
+
+LONG_RESULT_BYTES = 700
+LONG_RESULTS_PER_KEPT_TURN = 0.8
 
 REFETCH_MEMORY_TURNS = 100
 REFETCHES_PER_WIDENING = 3
@@ -90,8 +95,8 @@ def turns_kept(log: SessionLog, settings: FoldSettings) -> int:
 
 def fold_that_pays(log: SessionLog, settings: FoldSettings, meter: Meter) -> Fold | None:
     conversation, keep = log.view(Conversation), turns_kept(log, settings)
-    newest_turn = conversation.turns - keep
     unfolded = conversation.items[conversation.settled :]
+    newest_turn = _newest_turn_to_fold(unfolded, conversation.turns, keep)
     old = [item for item in unfolded if item.turn <= newest_turn and item.folded() is not item]
     savings = [meter.tokens([item]) - meter.tokens([item.folded()]) for item in old]
     if sum(savings) < SMALLEST_BATCH_TOKENS:
@@ -99,7 +104,8 @@ def fold_that_pays(log: SessionLog, settings: FoldSettings, meter: Meter) -> Fol
     rates = Rates.of(meter.model)
     turns_carried = (newest_turn - item.turn + 1 for item in old)
     carrying = rates.cache_read * sum(map(mul, savings, turns_carried))
-    rewritten = with_fold(unfolded[unfolded.index(old[0]) :], old[-1].id)
+    keeps_reasoning = not _may_bind_reasoning(meter.model)
+    rewritten = with_fold(unfolded[unfolded.index(old[0]) :], old[-1].id, keeps_reasoning)
     cached = [item for item in rewritten if item.turn < conversation.turns]
     rewriting = (rates.cache_write - rates.cache_read) * meter.tokens(cached)
     at_risk = rewriting - rates.cache_read * sum(savings)
@@ -107,6 +113,19 @@ def fold_that_pays(log: SessionLog, settings: FoldSettings, meter: Meter) -> Fol
         return None
     return Fold(
         through=old[-1].id,
+        keeps_reasoning=keeps_reasoning,
         reason=f"{len(old)} results over {keep} turns old held {sum(savings):,} tokens, "
         f"which cost more to carry than it does to cache {meter.tokens(cached):,} anew",
     )
+
+
+def _newest_turn_to_fold(unfolded: list[Item], turns: int, keep: int) -> int:
+    """A run of edits and empty searches must not push out the files that they are about."""
+    long = [item for item in unfolded if item.result and item.text_bytes >= LONG_RESULT_BYTES]
+    kept = long[-ceil(keep * LONG_RESULTS_PER_KEPT_TURN) :]
+    return min([turns - keep, *(item.turn - 1 for item in kept)])
+
+
+def _may_bind_reasoning(model: Model) -> bool:
+    """Claude's signatures can cover all that came before them. No other vendor's do."""
+    return model.api == "anthropic" or "claude" in model.id.lower()

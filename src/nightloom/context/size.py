@@ -47,16 +47,13 @@ class Meter:
 @dataclass(frozen=True)
 class Size:
     meter: Meter
-    reported: int
-    estimated: int
-
-    @property
-    def tokens(self) -> int:
-        return self.reported + self.estimated
+    tokens: int
+    unseen: int
+    """The part of `tokens` that is text which the provider has never counted."""
 
     @property
     def at_most(self) -> int:
-        return self.reported + self.estimated * (WORST_ROUGH_ERROR if self.meter.is_rough else 1)
+        return self.tokens + (self.unseen * (WORST_ROUGH_ERROR - 1) if self.meter.is_rough else 0)
 
 
 def measure(conversation: Conversation, preamble: Preamble, model: Model, limit: int) -> Size:
@@ -71,9 +68,15 @@ def size_of(conversation: Conversation, preamble: Preamble, model: Model, is_rou
     overhead, items, anchor = preamble_item(preamble), conversation.items, conversation.anchor
     scale = anchor and _scale_shown_by(anchor, overhead, Meter(model, is_rough))
     meter = Meter(model, is_rough, scale or UNCALIBRATED_SCALE)
-    if anchor and scale and anchor.items is items and anchor.model == model.name:
-        return Size(meter, anchor.tokens, meter.tokens(items[anchor.length :]))
-    return Size(meter, 0, meter.tokens([overhead, *items]))
+    if not (anchor and scale and anchor.model == model.name):
+        tokens = meter.tokens([overhead, *items])
+        return Size(meter, tokens, unseen=tokens)
+    if anchor.items is items:
+        new = meter.tokens(items[anchor.length :])
+        return Size(meter, anchor.tokens + new, unseen=new)
+    seen = set(anchor.items[: anchor.length])
+    new = meter.tokens([overhead, *(item for item in items if item not in seen)])
+    return Size(meter, meter.tokens([overhead, *items]), unseen=new)
 
 
 def _scale_shown_by(anchor: Anchor, overhead: Item, plain: Meter) -> float | None:

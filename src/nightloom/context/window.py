@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from nightloom.providers.model import Model
 from nightloom.session.entries import Entry
 from nightloom.session.entries.context import Overflow
+from nightloom.session.entries.lifecycle import Steer
 from nightloom.session.log import SessionLog
 
 RESERVE_SHARE = 0.15
@@ -33,6 +34,9 @@ class ProvenLimits:
         self.request_bytes: dict[str, int] = {}
 
     def apply(self, entry: Entry) -> None:
+        # The user may have given the server a larger window since.
+        if isinstance(entry, Steer) and entry.settings.keys() & {"models", "providers"}:
+            self.tokens, self.request_bytes = {}, {}
         if not isinstance(entry, Overflow):
             return
         if entry.request_bytes is None:

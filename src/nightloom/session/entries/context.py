@@ -45,6 +45,8 @@ class Fold(BaseEntry):
     type: Literal["fold"] = "fold"
     through: int
     reason: str
+    keeps_reasoning: bool = False
+    """Whether later replies keep their signed reasoning, which not every model allows."""
 
 
 class Compaction(BaseEntry):
