@@ -102,6 +102,12 @@ def test_chosen_call_ids_do_not_lose_the_place():
         assert turn(provider, turn(provider, [TASK]))[-2] == assistant(text("Done."))
 
 
+def test_a_request_for_a_handoff_is_an_aside_though_it_offers_tools():
+    with ScriptedProvider([bash("a")], aside="Notes.") as provider:
+        history = [*turn(provider, [TASK]), user(text("Summarise the work so far."))]
+        assert turn(provider, history)[-2] == assistant(text("Notes."))
+
+
 def test_asides_play_in_order_apart_from_the_script():
     with ScriptedProvider([bash("a")], aside=[say("One."), say("Two.")]) as provider:
         assert turn(provider, [TASK], tools=[])[1] == assistant(text("One."))

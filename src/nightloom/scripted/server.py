@@ -22,7 +22,7 @@ DEFAULT_ASIDE = "A scripted summary: the work follows the task, and some of it r
 
 
 class ScriptedProvider:
-    """Plays `script` to requests that offer tools, and `aside` to all others.
+    """Plays `script` to the agent's turns, and `aside` to requests for summaries and memories.
 
     Without `models`, any model name is accepted. With `figures_only`, `requests` keeps no
     bodies or blocks. `requests` holds those that a fault answered, but none that was rejected.

@@ -13,6 +13,7 @@ from nightloom.scripted.seen import Block, Json, Rejected, SeenRequest
 from nightloom.scripted.signatures import is_genuine, sign
 
 CHARACTERS_PER_EVENT = 64
+HANDOFF_WORDS = "Summarise the work so far"
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,8 @@ class Api(ABC):
         return body.get("tool_choice") in ("none", {"type": "none"})
 
     def read(self, path: str, body: Json) -> SeenRequest:
-        is_aside = not body.get("tools") or self.forbids_calls(body)
         blocks = list(self.blocks(body))
+        is_aside = not body.get("tools") or self.forbids_calls(body) or _asks_for_handoff(blocks)
         return SeenRequest(self.name, self.model(path, body), body, blocks, is_aside)
 
     def encode(self, event: Event) -> bytes:
@@ -120,6 +121,13 @@ class Api(ABC):
             answering = block.kind == "result"
         if waiting:
             raise Rejected(f"Tool calls have no result directly after them: {sorted(waiting)}")
+
+
+def _asks_for_handoff(blocks: list[Block]) -> bool:
+    """Such a request still offers the tools, so that it is served from the prompt cache."""
+    last = blocks[-1]
+    asks = (last.role, last.kind) == ("user", "text") and HANDOFF_WORDS in last.text
+    return asks and any(block.role == "assistant" for block in blocks)
 
 
 def _is_blank(block: Block) -> bool:
