@@ -11,6 +11,7 @@ from urllib.parse import quote, quote_plus, unquote
 MASK = "[nightloom:masked-secret]"
 
 SHORTEST_SECRET = 8
+LONGEST_PLACEHOLDER = 20
 BASE64_LINE = 76
 
 _SECRET_NAME = re.compile(
@@ -82,8 +83,7 @@ class Secrets:
         """Short and everyday values are left out: masking them would wreck ordinary text."""
         value = value.strip()
         if not _is_everyday(value):
-            # A new dictionary, since other threads may be reading the old one.
-            self._value_of_form = self._value_of_form | dict.fromkeys(_forms(value), value)
+            self._value_of_form.update(dict.fromkeys(_forms(value), value))
 
     def find(self, text: str) -> set[str]:
         found = (text[start:end] for start, end in self._spans(text))
@@ -95,7 +95,8 @@ class Secrets:
             return text
         if MASK in text:
             return MASK.join(self.mask(part, keep_lines=keep_lines) for part in text.split(MASK))
-        parts, position = [], 0
+        parts: list[str] = []
+        position = 0
         for start, end in sorted(self._spans(text)):
             if start >= position:
                 parts += (text[position:start], MASK)
@@ -108,7 +109,7 @@ class Secrets:
         return self.mask("".join(parts) + text[position:], keep_lines=keep_lines)
 
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
-        for form in self._value_of_form:
+        for form in list(self._value_of_form):  # Another thread may be adding one.
             start = text.find(form)
             while start >= 0:
                 yield start, start + len(form)
@@ -161,7 +162,7 @@ def _is_everyday(value: str) -> bool:
         len(value) < SHORTEST_SECRET
         or value in MASK
         or _WORD_OR_NUMBER.fullmatch(value) is not None
-        or not _PLACEHOLDER_WORDS.sub("", value)
+        or (len(value) <= LONGEST_PLACEHOLDER and _PLACEHOLDER_WORDS.fullmatch(value) is not None)
     )
 
 

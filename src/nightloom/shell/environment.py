@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -79,24 +80,27 @@ def installations(variables: dict[str, str]) -> list[Path]:
     ]
 
 
+def toolchain_folders(variables: dict[str, str]) -> list[Path]:
+    roots = [Path(variables[name]) for name in TOOLCHAINS if variables.get(name)]
+    return [*roots, *_search_path(variables["PATH"])]
+
+
 def furnish(
     home: Path, cwd: Path, variables: dict[str, str], checkout: Path | None, shared: Sequence[Path]
 ) -> dict[str, str]:
     """Fill a new home for commands in `cwd`, and return their variables."""
     _copy_settings(home, shared)
-    redirect = home / ".redirect" if checkout else None
-    if checkout and redirect:
-        python.write_redirect(redirect, checkout, cwd)
-    python.layer_packages(Path.home() / ".local", home / ".local", redirect)
     own = {"HOME": str(home), **variables, "PWD": str(cwd)}
     own.pop("VIRTUAL_ENV", None)
-    kept = installations(variables)
-    for name in ("PATH", "PYTHONPATH", "NODE_PATH"):
-        if name in own:
-            folders = own[name].split(os.pathsep)
-            own[name] = os.pathsep.join(_moved(folder, checkout, cwd, kept) for folder in folders)
+    redirect = python.Redirect(checkout, cwd) if checkout else None
     if redirect:
-        own["PYTHONPATH"] = os.pathsep.join(filter(None, [str(redirect), own.get("PYTHONPATH")]))
+        kept = installations(variables)
+        for name in own.keys() & {"PATH", "PYTHONPATH", "NODE_PATH"}:
+            folders = own[name].split(os.pathsep)
+            own[name] = os.pathsep.join(_moved(folder, redirect, kept) for folder in folders)
+        redirect.write_hook(hook := home / ".redirect")
+        own["PYTHONPATH"] = os.pathsep.join(filter(None, [str(hook), own.get("PYTHONPATH")]))
+    python.layer_packages(Path.home() / ".local", home / ".local", redirect)
     return own | _programs(home, cwd, own["PATH"], redirect)
 
 
@@ -105,23 +109,26 @@ def _search_path(value: str) -> list[Path]:
     return [Path(entry) for entry in dict.fromkeys(value.split(os.pathsep)) if entry[:1] == "/"]
 
 
-def _moved(folder: str, checkout: Path | None, cwd: Path, kept: Sequence[Path]) -> str:
+def _moved(folder: str, redirect: python.Redirect, kept: Sequence[Path]) -> str:
     real = Path(os.path.realpath(folder))
-    if not checkout or not folder.startswith("/") or not real.is_relative_to(checkout):
+    if not folder.startswith("/") or not real.is_relative_to(redirect.checkout):
         return folder
     if any(real.is_relative_to(installation.resolve()) for installation in kept):
         return folder
-    return str(cwd / real.relative_to(checkout))
+    return str(redirect.cwd / real.relative_to(redirect.checkout))
 
 
-def _programs(home: Path, cwd: Path, path: str, redirect: Path | None) -> dict[str, str]:
-    folders, virtualenvs = _search_path(path), []
+def _programs(home: Path, cwd: Path, path: str, redirect: python.Redirect | None) -> dict[str, str]:
+    folders = _search_path(path)
+    active: dict[str, str] = {}
     for index, folder in enumerate(folders):
-        if python.is_virtualenv(folder.parent):
+        if folder.name == "bin" and python.is_virtualenv(folder.parent):
             if not folder.resolve().is_relative_to(cwd):
                 folders[index] = home / f".venv{index}/bin"
                 python.layer_virtualenv(folder.parent, folders[index].parent, redirect)
-            virtualenvs.append(folders[index].parent)
+            # Nightloom's own is not the project's: uv and Poetry should make their usual one.
+            if not folder.parent.samefile(sys.prefix):
+                active.setdefault("VIRTUAL_ENV", str(folders[index].parent))
     installed = [home / name for name in (".local/bin", ".cargo/bin", "go/bin")]
     if shutil.which("python3", path=path):
         python.write_pip(home / ".pip-bin")
@@ -129,7 +136,6 @@ def _programs(home: Path, cwd: Path, path: str, redirect: Path | None) -> dict[s
     # uv finds these on PATH, and can still download others into the private home.
     uv_pythons = os.environ.get("UV_PYTHON_INSTALL_DIR", Path.home() / ".local/share/uv/python")
     folders = [*installed, *folders, *sorted(Path(uv_pythons).glob("*/bin"))]
-    active = {"VIRTUAL_ENV": str(virtualenvs[0])} if virtualenvs else {}
     return {"PATH": os.pathsep.join(map(str, folders)), **active}
 
 

@@ -1,8 +1,13 @@
 """Python environments as commands see them: usable, never altered, importing the right code."""
 
+import json
 import shlex
 import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 TEMPLATES = Path(__file__).with_name("templates")
 SITE_PACKAGES = "lib/*/site-packages"
@@ -25,12 +30,32 @@ def is_virtualenv(folder: Path) -> bool:
         return False
 
 
-def write_redirect(folder: Path, checkout: Path, cwd: Path) -> None:
-    """With `folder` on PYTHONPATH, any Python finds in `cwd` what it would in `checkout`."""
-    call = f"\nredirect({str(checkout)!a}, {str(cwd)!a})\n"
-    folder.mkdir()
-    (folder / f"{REDIRECT}.py").write_text((TEMPLATES / "redirect.py").read_text() + call)
-    (folder / "sitecustomize.py").write_text(SITECUSTOMIZE)
+@dataclass(frozen=True)
+class Redirect:
+    """Makes Python find in `cwd` what it would have found in the user's checkout."""
+
+    checkout: Path
+    cwd: Path
+
+    def write_module(self, file: Path) -> None:
+        call = f"\nredirect({str(self.checkout)!a}, {str(self.cwd)!a})\n"
+        file.write_text((TEMPLATES / "redirect.py").read_text() + call)
+
+    def write_hook(self, folder: Path) -> None:
+        """It works on any Python that has `folder` on PYTHONPATH."""
+        folder.mkdir()
+        self.write_module(folder / f"{REDIRECT}.py")
+        (folder / "sitecustomize.py").write_text(SITECUSTOMIZE)
+
+    def sources_of_copies(self, packages: Path) -> Iterator[Path]:
+        """Where to import from instead of what a plain `pip install .` copied from the checkout."""
+        for record in packages.glob("*.dist-info/direct_url.json"):
+            with suppress(OSError, ValueError, KeyError):
+                origin = json.loads(record.read_bytes())
+                if not origin["dir_info"].get("editable"):
+                    source = Path(unquote(urlsplit(origin["url"]).path)).resolve()
+                    project = self.cwd / source.relative_to(self.checkout)
+                    yield project / "src" if (project / "src").is_dir() else project
 
 
 def write_pip(folder: Path) -> None:
@@ -40,19 +65,20 @@ def write_pip(folder: Path) -> None:
     (folder / "pip3").symlink_to("pip")
 
 
-def layer_packages(base: Path, layer: Path, redirect: Path | None) -> None:
+def layer_packages(base: Path, layer: Path, redirect: Redirect | None) -> None:
     """Let the packages below `layer`, where installs go, fall back on those below `base`."""
     for packages in base.glob(SITE_PACKAGES):
         own = layer / packages.relative_to(base)
         own.mkdir(parents=True, exist_ok=True)
         lines = [f"import site; site.addsitedir({str(packages)!a})"]
         if redirect:  # Here too, since a command may set a PYTHONPATH of its own.
-            shutil.copy(redirect / f"{REDIRECT}.py", own / f"{REDIRECT}_layer.py")
+            redirect.write_module(own / f"{REDIRECT}_layer.py")
+            lines = [*map(str, redirect.sources_of_copies(packages)), *lines]
             lines.append(f"import {REDIRECT}_layer")
         (own / "zz_nightloom.pth").write_text("\n".join(lines) + "\n")
 
 
-def layer_virtualenv(base: Path, layer: Path, redirect: Path | None) -> None:
+def layer_virtualenv(base: Path, layer: Path, redirect: Redirect | None) -> None:
     """Make a virtualenv with all the packages and programs of `base`, copying none."""
     (layer / "bin").mkdir(parents=True)
     shutil.copyfile(base / "pyvenv.cfg", layer / "pyvenv.cfg")

@@ -46,7 +46,10 @@ class Sandbox:
         """`tmp` is a new, empty folder. It becomes /tmp where the sandbox can do that."""
         if self.kind == "landlock":
             _refuse_hidden_in_writable(rules)
-        mounts = _mounts(rules, tmp) if self.has_private_tmp else []
+        if self.has_private_tmp:
+            mounts = _mounts(rules, tmp)
+        else:
+            mounts, rules = [], {**rules, str(tmp): "write"}
         plan = Plan(rules, mounts, network, self.kind, self.landlock_abi)
         wrap = {"bubblewrap": _bubblewrap, "sandbox-exec": _sandbox_exec}.get(self.kind)
         return Keeper(plan, wrap(plan) if wrap else [])
@@ -100,7 +103,10 @@ def _refuse_hidden_in_writable(rules: FileRules) -> None:
 
 def _mounts(rules: FileRules, tmp: Path) -> list[Mount]:
     """The host's files in /tmp stay readable inside the private one."""
-    rules = {path: "read" for path in _newest_in_tmp() if access_to(path, rules) == "read"} | rules
+    in_tmp: FileRules = {
+        path: "read" for path in _newest_in_tmp() if access_to(path, rules) == "read"
+    }
+    rules = in_tmp | rules
     mounts = [] if str(TMP) in rules else [Mount(str(TMP), "write", str(tmp))]
     for path, access in sorted(rules.items()):
         is_covered = access == "none" and access_to(Path(path).parent, rules) == "none"

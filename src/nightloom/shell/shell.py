@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,9 +15,14 @@ from nightloom.config.job import SandboxSettings
 from nightloom.errors import NightloomError
 from nightloom.secrets import Secrets
 from nightloom.shell.credentials import credential_paths
-from nightloom.shell.environment import furnish, inherited_variables, installations
+from nightloom.shell.environment import (
+    furnish,
+    inherited_variables,
+    installations,
+    toolchain_folders,
+)
 from nightloom.shell.keeper.client import IMPORT_ROOT, Keeper
-from nightloom.shell.keeper.plan import Access, FileRules
+from nightloom.shell.keeper.plan import Access, FileRules, access_to
 from nightloom.shell.output import BoundedOutput
 from nightloom.shell.sandbox import choose_sandbox
 from nightloom.stopping import StopSignal
@@ -49,6 +55,11 @@ class _Place:
         for keeper, _ in self.keepers.values():
             keeper.close()
         os.close(self.handle)
+        for parent, folders, _ in os.walk(self.private):
+            for folder in (Path(parent, name) for name in folders):
+                with suppress(OSError):
+                    if not folder.is_symlink():
+                        folder.chmod(0o700)  # Go, for one, makes its cache read-only.
         shutil.rmtree(self.private, ignore_errors=True)
 
 
@@ -75,7 +86,8 @@ class Shell:
         read, write = _expanded(settings.read), _expanded(settings.write)
         self._shared = [*read, *write]
         self._rules = (
-            _rules("none", [*credential_paths(set(variables)), *hidden])
+            _rules("read", self._toolchains())
+            | _rules("none", [*credential_paths(set(variables)), *hidden])
             | self._checkout_rules()
             | _rules("read", [IMPORT_ROOT, Path(sys.base_prefix), *installations(self._variables)])
             | _rules("read", [*readable, *read])
@@ -109,9 +121,13 @@ class Shell:
         """`os.open` from inside the model's sandbox. Never blocks; O_CREAT makes parents too."""
         with self._busy:
             place = self._place(cwd)
-            if path.parts[:1] == ("~",):
-                path = Path(place.variables["HOME"], *path.parts[1:])
-            return self._keeper(place, trusted=False)[0].open(place.cwd / path, flags)
+            keeper, tmp = self._keeper(place, trusted=False)
+            home = place.variables["HOME"]
+            if start := {"~": home, "$HOME": home, "$TMPDIR": str(tmp)}.get(
+                str(path).split("/")[0]
+            ):
+                path = Path(start, *path.parts[1:])
+            return keeper.open(place.cwd / path, flags)
 
     def stop_background(self) -> None:
         """End whatever earlier commands left running."""
@@ -128,6 +144,11 @@ class Shell:
         with self._busy:
             while self._places:
                 self._places.popitem()[1].close()
+
+    def _toolchains(self) -> list[Path]:
+        """They stay readable below a hidden folder, as nvm must in ~/.config."""
+        folders = (folder.resolve() for folder in toolchain_folders(self._variables))
+        return [each for each in folders if self._checkout not in each.parents]
 
     def _checkout_rules(self) -> FileRules:
         """Hidden, so that nothing tests its code by mistake or reads its untracked secrets."""
@@ -159,11 +180,12 @@ class Shell:
             place.keepers.pop(trusted)[0].close()
         if trusted not in place.keepers:
             tmp = Path(tempfile.mkdtemp(prefix="", dir=place.private))
+            rules = self._rules | _rules("write", [place.cwd, place.private / "home"])
             rules = {
                 path: access
-                for path, access in self._rules.items()
-                if access != "read" or not Path(path).is_relative_to(place.cwd)
-            } | _rules("write", [place.cwd, place.private / "home", tmp])
+                for path, access in rules.items()
+                if access != "read" or access_to(Path(path).parent, rules) != "write"
+            }
             try:
                 keeper = self._sandbox.start(rules, tmp, network=trusted or self._network)
             except OSError as error:

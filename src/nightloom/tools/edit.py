@@ -36,8 +36,8 @@ class Arguments(BaseModel):
 def _run(arguments: Arguments, context: ToolContext) -> ToolOutput:
     if not arguments.old:
         raise ToolError("Nothing was changed: `old` is empty. To create a file, use write.")
-    if arguments.old == arguments.new:
-        raise ToolError("Nothing was changed: `old` and `new` are the same.")
+    if LINE_END.split(arguments.old) == LINE_END.split(arguments.new):
+        raise ToolError("Nothing was changed: `old` and `new` are the same, line endings aside.")
     refuse_new_masks(arguments.old, arguments.new)
     with opened_to_change(arguments.path, context) as stream:
         data = stream.read()
@@ -51,7 +51,8 @@ def _run(arguments: Arguments, context: ToolContext) -> ToolOutput:
                 _not_found(context.shell.secrets.mask(text, keep_lines=True), arguments)
             )
         places = _places(text, spans)
-        if not arguments.all and (len(spans) > 1 or _find(text[spans[0][0] + 1 :], arguments.old)):
+        after_first_start = text[spans[0][0] :].removeprefix("\r")[1:]
+        if not arguments.all and _find(after_first_start, arguments.old):
             raise ToolError(
                 f"Nothing was changed: `old` occurs more than once, at {places}. "
                 "Include more of the text around it, or set `all`."
@@ -66,14 +67,15 @@ def _find(text: str, old: str) -> list[tuple[int, int]]:
         pattern = r"\r?\n".join(map(re.escape, LINE_END.split(old)))
     else:
         pattern = re.escape(old)
-    return [match.span() for match in re.finditer(rf"(?:(?<!\r)|(?!\n)){pattern}", text)]
+    return [match.span() for match in re.finditer(pattern, text)]
 
 
 def _replace(text: str, spans: list[tuple[int, int]], arguments: Arguments) -> str:
-    parts, position, has_lines = [], 0, "\n" in arguments.new
+    parts: list[str] = []
+    position = 0
     for start, end in spans:
-        nearby = line_end_near(text, start) if has_lines else "\n"
-        parts += (text[position:start], keep_line_ends(text[start:end], arguments.new, nearby))
+        new = keep_line_ends(text[start:end], arguments.new, line_end_near(text, start))
+        parts += (text[position:start], new)
         position = end
     return "".join(parts) + text[position:]
 

@@ -108,7 +108,8 @@ def keep_line_ends(old: str, new: str, nearby: str) -> str:
     for line, end in reversed(list(zip(LINE_END.split(old), LINE_END.findall(old), strict=False))):
         ends.setdefault(line, []).append(end)
     *lines, last = LINE_END.split(new)
-    parts, end = [], nearby
+    parts: list[str] = []
+    end = nearby
     for line in lines:
         end = ends[line].pop() if ends.get(line) else end
         parts += (line, end)
@@ -116,8 +117,8 @@ def keep_line_ends(old: str, new: str, nearby: str) -> str:
 
 
 def line_end_near(text: str, position: int) -> str:
-    at = text.find("\n", position)
-    at = text.rfind("\n") if at < 0 else at
+    at = text.find("\n", position, position + SAMPLE_BYTES)
+    at = text.rfind("\n", max(0, position - SAMPLE_BYTES), position) if at < 0 else at
     return "\r\n" if at > 0 and text[at - 1] == "\r" else "\n"
 
 

@@ -90,7 +90,7 @@ def _page(
     masked = _masked([*(line for _, line in earlier), *page, *later], context.shell.secrets)
     shown: list[str] = []
     for number, line in enumerate(masked[len(earlier) :][: len(page)], first):
-        line = _shortened(line, min(LINE_CHARS, room // 2))
+        line = _shortened(line, min(LINE_CHARS, context.output_chars // 2))
         line = numbered(number, line) if numbers else line
         room -= len(line) + 1
         if room < 0 and shown:

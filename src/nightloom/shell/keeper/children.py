@@ -15,12 +15,15 @@ class Children:
     def __init__(self) -> None:
         self._command: subprocess.Popen[bytes] | None = None
         self._groups: set[int] = set()
+        self._leader = 0
+        self._signalled: set[int] = set()
 
     def start(self, argv: list[str], cwd: str, env: dict[str, str], output: int) -> None:
         self._command = subprocess.Popen(
             argv, cwd=cwd, env=env, stdout=output, stderr=output, start_new_session=True
         )
-        self._groups.add(self._command.pid)
+        self._leader, self._signalled = self._command.pid, set()
+        self._groups.add(self._leader)
 
     def reap(self) -> int | None:
         """Collect the dead. Returns the command's exit code if it was among them."""
@@ -35,8 +38,10 @@ class Children:
         return exit_code
 
     def signal_command(self, number: int) -> None:
-        if self._command:
-            for process in _family(self._command.pid) or [-self._command.pid]:
+        """Reaches the latest command's processes, also those that an earlier signal orphaned."""
+        if self._leader:
+            self._signalled |= _family(self._leader) or {-self._leader}
+            for process in self._signalled:
                 _signal(process, number)
 
     def kill_all(self) -> None:

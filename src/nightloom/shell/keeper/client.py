@@ -119,13 +119,13 @@ class Keeper:
             raise
 
     def _end_command(self, selector: selectors.BaseSelector) -> None:
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            wire.send(self._channel, {"do": "signal", "number": number})
-            if self._wait(selector, GRACE_SECONDS) is not None:
-                return
-        self.hang_up()
-        self._process.kill()
-        self._process.wait()
+        wire.send(self._channel, {"do": "signal", "number": signal.SIGTERM})
+        has_ended = self._wait(selector, GRACE_SECONDS) is not None
+        wire.send(self._channel, {"do": "signal", "number": signal.SIGKILL})
+        if not has_ended and self._wait(selector, GRACE_SECONDS) is None:
+            self.hang_up()
+            self._process.kill()
+            self._process.wait()
 
     def _wait(
         self, selector: selectors.BaseSelector, seconds: float, stop: StopSignal | None = None

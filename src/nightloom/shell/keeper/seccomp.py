@@ -41,7 +41,7 @@ LOAD, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x15, 0x35, 0x06
 NUMBER, ARCHITECTURE, FIRST_ARGUMENT, SIXTH_ARGUMENT = 0, 4, 16, 56
 ALLOW, ASK, FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 X32_CALLS = 0x40000000
-SET_FILTER, NEW_LISTENER = 1, 8
+SET_FILTER, NEW_LISTENER, WAIT_KILLABLE = 1, 8, 32
 RECEIVE, RESPOND, ADD_FILE = 0xC0502100, 0xC0182101, 0x40182103
 CONTINUE, ADD_AND_RESPOND = 1, 2
 NOTICE = struct.Struct("=QI4xi12x6Q")
@@ -60,7 +60,9 @@ def install(plan: Plan) -> int | None:
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
     header = struct.pack("HP", len(program), ctypes.addressof(code))
     asks = (RETURN, 0, 0, ASK) in program
-    listener = call("syscall", CALLS[machine].seccomp, SET_FILTER, asks * NEW_LISTENER, header)
+    # Any kernel with a usable Landlock can keep signals from interrupting a call being judged.
+    flags = NEW_LISTENER | (WAIT_KILLABLE if plan.landlock_abi else 0) if asks else 0
+    listener = call("syscall", CALLS[machine].seccomp, SET_FILTER, flags, header)
     return listener if asks else None
 
 
