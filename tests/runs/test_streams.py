@@ -57,7 +57,8 @@ def test_reasoning_text_goes_back_to_a_server_that_insists(run, play, cli):
     provider = play([bash("ls", reasoning="Look first."), bash("pwd"), DONE], models=models)
     done = run(provider, model=CHAT, limits={"turns": 1})
     resumed = cli("resume", done.session, "--set", "limits.turns=5", "--json")
-    assert (resumed.outcome, provider.rejections) == ("no-change", [])
+    assert resumed.outcome == "no-change"
+    assert len(provider.rejections) == 1, "the first reply without reasoning shows what it wants"
     assert "Look first." in provider.requests[-1].text
 
 

@@ -86,7 +86,7 @@ def _model_after(session: Session, job: Job, changed: Json) -> Model:
 def _same_repository(session: Session, location: str) -> str:
     """A repository may have moved, as on another machine, but it cannot be swapped."""
     source, base = Source.parse(location), session.log.latest(Base)
-    if base and source.identity != base.identity:
+    if base and source.identity != base.identity and not source.has_commit(base.commit):
         raise BadInput(
             f"Session {session.id} works on {session.log.start.repo}, not {source.location}: "
             "choose a new session name."

@@ -80,7 +80,9 @@ def _try_model(job: Job, name: str | None) -> str:
     request = Request(Preamble("Be brief."), (question,), min(model.max_tokens, 2048))
     with closing(ModelClient(StopSignal(), RawEventBuffer(), PATIENCE_SECONDS)) as client:
         client.complete(model, request)
-    price = f"${model.price.input:g} / ${model.price.output:g} a million" if model.price else "no price"
+    price = (
+        f"${model.price.input:g} / ${model.price.output:g} a million" if model.price else "no price"
+    )
     return f"{model.name} answers ({model.context_window:,} tokens, {price})"
 
 

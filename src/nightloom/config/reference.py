@@ -40,7 +40,9 @@ def _rows(group: Json, prefix: str, root: Json) -> Iterator[str]:
         inner = list(_groups_in(forms, prefix + key, root))
         if meaning or not inner:
             default = node.get("default")
-            shown = "" if default in (None, [], {}, "") else f"`{json.dumps(default).strip(chr(34))}`"
+            shown = (
+                "" if default in (None, [], {}, "") else f"`{json.dumps(default).strip(chr(34))}`"
+            )
             yield f"| `{prefix}{key}` | {_type_of(forms)} | {shown} | {meaning} |"
         for path, nested in inner:
             yield from _rows(nested, f"{path}.", root)

@@ -34,12 +34,15 @@ class ModelClient:
         self._idle_seconds = idle_seconds
         self._spare: list[Connection] = []
         self._without_reasoning: WeakKeyDictionary[Message, Message] = WeakKeyDictionary()
+        self._wants_reasoning_content: set[str] = set()
 
     def complete(self, model: Model, request: Request) -> Completion:
         """Raises `ProviderError`, or the stop signal's reason. Threads may share a client."""
         self._stop.check()
         if stripped := self._without_reasoning:
             request = replace(request, messages=tuple(stripped.get(m, m) for m in request.messages))
+        if model.name in self._wants_reasoning_content:
+            model = replace(model, quirks=replace(model.quirks, needs_reasoning_content=True))
         encoded = ENCODERS[model.api](model, request, model.read_key())
         exchange = _Exchange(model, self._take_connection(), self._raw_events)
         try:
@@ -48,7 +51,7 @@ class ModelClient:
                 check_nothing_was_dropped(model, request, completion.usage)
         except ProviderError as error:
             error.usage = exchange.decoder.usage
-            if error.kind is Failure.STALE_REASONING and not self._withhold_reasoning(request):
+            if not self._adapt_to(error.kind, model, request):
                 raise failure(model, Failure.INVALID, error.vendor_message) from None
             raise
         finally:
@@ -70,6 +73,13 @@ class ModelClient:
                 f"The proxy or certificate settings cannot be used ({type(error).__name__}): "
                 "check HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_CERT_FILE."
             ) from None
+
+    def _adapt_to(self, kind: Failure, model: Model, request: Request) -> bool:
+        """False if the failure asks for a change that this request has had already."""
+        if kind is Failure.MISSING_REASONING:
+            self._wants_reasoning_content.add(model.name)
+            return not model.quirks.needs_reasoning_content
+        return kind is not Failure.STALE_REASONING or self._withhold_reasoning(request)
 
     def _withhold_reasoning(self, request: Request) -> bool:
         """False if the request held none."""

@@ -26,6 +26,8 @@ class Failure(StrEnum):
     THROTTLED = "throttled"
     STALE_REASONING = "stale-reasoning"
     """Replayed reasoning was refused. The same client leaves it out of the next attempt."""
+    MISSING_REASONING = "missing-reasoning"
+    """Every reply must carry `reasoning_content`. The same client adds it from then on."""
     OVERFLOW = "overflow"
     TOO_MANY_BYTES = "too-many-bytes"
     """The request has too many bytes or images, whatever its tokens."""
@@ -33,6 +35,9 @@ class Failure(StrEnum):
     AUTH = "auth"
     UNKNOWN_MODEL = "unknown-model"
     INVALID = "invalid"
+
+
+_MENDED_BY_THE_CLIENT = (Failure.STALE_REASONING, Failure.MISSING_REASONING)
 
 
 class ProviderError(NightloomError):
@@ -54,14 +59,14 @@ class ProviderError(NightloomError):
         """The limit that an overflow message names."""
         self.usage = usage
         """What was billed for a reply that is discarded."""
-        self.retryable = kind in (Failure.TRANSIENT, Failure.THROTTLED, Failure.STALE_REASONING)
+        self.retryable = kind in (Failure.TRANSIENT, Failure.THROTTLED, *_MENDED_BY_THE_CLIENT)
         is_input = kind in (Failure.AUTH, Failure.UNKNOWN_MODEL)
         self.outcome = Outcome.BAD_INPUT if is_input else Outcome.ERROR
 
 
 def retry_delay(error: ProviderError, attempt: int, settings: Retry) -> float:
     """Seconds to wait after the failure of attempt number `attempt`, counted from 1."""
-    if error.kind is Failure.STALE_REASONING:
+    if error.kind in _MENDED_BY_THE_CLIENT:
         return 0
     if error.retry_after:
         return min(error.retry_after, LONGEST_ASKED_WAIT_SECONDS) * random.uniform(1, 1.2)
@@ -73,6 +78,7 @@ _SENTENCES = {
     Failure.TRANSIENT: "{name} gave no usable reply ({why}): check the server, or try again later.",
     Failure.THROTTLED: "{name} is rate limited ({why}): try again later, or run fewer at once.",
     Failure.STALE_REASONING: "{name} refused its earlier reasoning ({why}): try again.",
+    Failure.MISSING_REASONING: "{name} wants its reasoning back ({why}): try again.",
     Failure.OVERFLOW: "The request is too long for {name} ({why}): set its true `contextWindow` "
     "under `models`, or use a model with a larger one.",
     Failure.TOO_MANY_BYTES: "The request is too large for {name} ({why}): lower its `maxImages` "
@@ -123,6 +129,7 @@ _WORDINGS = (
         r"|image.{0,40}exceeds?\b|maximum (number )?of (\d+ )?images"
         r"|image input is not supported|not support image input",
     ),
+    (Failure.MISSING_REASONING, r"^400 (?=.*reasoning_content).*(passed back|missing)"),
     (
         Failure.STALE_REASONING,
         r"^400 .*(invalid .?signature|(different|earlier) conversation|thought.?signature"

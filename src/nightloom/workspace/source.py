@@ -63,6 +63,9 @@ class Source:
         shared = (top / git.text("rev-parse", "--git-common-dir")).resolve()
         return cls(str(top), True, _label(str(top)), _identity(url or str(shared)), url)
 
+    def has_commit(self, commit: str) -> bool:
+        return self.is_local and bool(Git.as_user(Path(self.location)).commit_of(commit))
+
     def is_partial(self) -> bool:
         git = Git.as_user(Path(self.location))
         return self.is_local and bool(git.ask("config", "--get-regexp", r"^remote\..*\.promisor$"))
