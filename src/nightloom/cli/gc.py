@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from nightloom.cli.terminal import counted
+from nightloom.figures import counted
 from nightloom.session.folders import remove_leftovers
 from nightloom.session.upkeep import collect
 from nightloom.store import open_store

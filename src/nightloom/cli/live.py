@@ -9,7 +9,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from nightloom.agent.session import Session
-from nightloom.cli.terminal import dollars
+from nightloom.figures import dollars
 from nightloom.session.entries.conversation import Reply
 
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from nightloom.cli.options import AsJson
-from nightloom.cli.terminal import dollars
+from nightloom.figures import dollars
 from nightloom.session.entries.lifecycle import Patch
 from nightloom.session.excerpts import one_line
 from nightloom.session.log import SessionLog

@@ -8,7 +8,9 @@ from rich.console import Console
 from rich.text import Text
 
 from nightloom.errors import NightloomError
+from nightloom.figures import counted
 from nightloom.outcomes import Outcome
+from nightloom.report.wording import CHECK_WORDS, effort
 from nightloom.secrets import Secrets
 from nightloom.session.entries.lifecycle import Patch
 from nightloom.session.excerpts import one_line, printable
@@ -16,17 +18,7 @@ from nightloom.session.log import SessionLog
 from nightloom.session.result import Result
 
 MOST_FILES = 20
-CHECK_WORDS = {True: ("passed", "green"), False: ("failed", "red"), None: ("not run", "dim")}
-
-
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "no price"
-    return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.3f}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+CHECK_COLOURS = {True: "green", False: "red", None: "dim"}
 
 
 def print_refusal(error: NightloomError, *, as_json: bool) -> None:
@@ -49,19 +41,14 @@ def _summary(result: Result, log: SessionLog) -> Iterator[Text]:
     yield Text.assemble("\n", (result.outcome, colour), "  ", printable(result.message))
     yield from _diffstat(log.latest(Patch))
     for check in result.checks:
-        before, after = CHECK_WORDS[check.before], CHECK_WORDS[check.after]
+        before, after = (
+            (CHECK_WORDS[ran], CHECK_COLOURS[ran]) for ran in (check.before, check.after)
+        )
         yield Text.assemble("  ", before, " → ", after, "  ", one_line(check.command, 200))
     if result.left_out:
         names = one_line(", ".join(result.left_out), 300)
         yield Text(f"  Uncommitted changes were left out: {names}", "yellow")
-    figures = [
-        counted(result.turns, "turn"),
-        ("about " if result.cost_estimated and result.cost_usd else "") + dollars(result.cost_usd),
-        f"{result.seconds:,.0f} s",
-        *([counted(len(result.promotions), "promotion")] if result.promotions else []),
-        *([counted(len(result.compactions), "compaction")] if result.compactions else []),
-    ]
-    yield Text(f"  {' · '.join(figures)}", "dim")
+    yield Text(f"  {effort(result)}", "dim")
     yield Text()
     for purpose, command in _next_commands(result):
         yield Text.assemble(f"{purpose:<10}", (command, "cyan"))
