@@ -20,7 +20,7 @@ from prefect.server.utilities.subscriptions import accept_prefect_socket
 from sqlalchemy.dialects.sqlite import insert
 from starlette.websockets import WebSocket
 
-BATCH_SIZE = 300
+BATCH_SIZE = 150
 BATCH_SECONDS = 1
 
 logger = logging.getLogger(__name__)

@@ -149,10 +149,11 @@ def _start(folder: Path, running: IO[bytes]) -> threading.Thread:
         password = f"nightloom:{secrets.token_urlsafe(24)}"
         EmbeddedServer(folder, listener.getsockname()[1], password).save()
         descriptors = (listener.fileno(), running.fileno())
+        inherited = {name: os.environ[name] for name in os.environ if name.startswith(INHERITED)}
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.main", *map(str, descriptors)],
             cwd=folder,
-            env={name: value for name, value in os.environ.items() if name.startswith(INHERITED)},
+            env=inherited | {"MALLOC_ARENA_MAX": "1"},  # Or each database thread hoards memory.
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
