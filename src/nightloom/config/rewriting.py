@@ -1,0 +1,117 @@
+"""Setting `memory.backend` in a file that a person keeps, and retiring `memories.enabled`."""
+
+import io
+import re
+import shutil
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from nightloom.config.document import Document, read_value
+from nightloom.errors import BadInput
+from nightloom.records import Json
+
+
+def migrate(document: Document, file: Path | None = None) -> Document:
+    """Turn `memories.enabled` into `memory.backend`: in `document`, and in `file` if it can be."""
+    old, new = document.values.get("memories"), document.values.get("memory", {})
+    if not isinstance(old, dict) or "enabled" not in old or not isinstance(new, dict):
+        return document
+    backend = new.get("backend") or _backend_for(old["enabled"], document)
+    document.values = _with_backend(document.values, backend)
+    if file:
+        with suppress(BadInput):
+            write_backend(file, backend)
+    return document
+
+
+def write_backend(file: Path, backend: str) -> None:
+    """Everything else in the file stays, comments included."""
+    from ruamel.yaml import YAMLError
+
+    try:
+        before = file.read_text("utf-8") if file.exists() else ""
+        after = _rewritten(before, backend)
+        wanted = _with_backend(read_value(before, str(file)) or {}, backend)
+        if _filled(read_value(after, str(file))) != _filled(wanted):
+            raise ValueError("other settings would change")
+        _replace(file.resolve(), after)
+    except (OSError, ValueError, YAMLError) as error:
+        cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
+        raise BadInput(
+            f"Cannot rewrite {file} ({cause}): set `memory.backend` there or in the job yourself."
+        ) from error
+
+
+def _backend_for(enabled: object, document: Document) -> str:
+    try:
+        return "local" if TypeAdapter(bool).validate_python(enabled) else "off"
+    except ValidationError:
+        raise BadInput(
+            f"{document.origin}: `memories.enabled` is neither true nor false: "
+            "replace it with `memory.backend`."
+        ) from None
+
+
+def _with_backend(values: Json, backend: str) -> Json:
+    result = values | {"memory": values.get("memory", {}) | {"backend": backend}}
+    if rest := {key: val for key, val in result.pop("memories", {}).items() if key != "enabled"}:
+        result["memories"] = rest
+    return result
+
+
+def _filled(values: Json) -> Json:
+    return {key: value for key, value in values.items() if value != {}}
+
+
+def _rewritten(text: str, backend: str) -> str:
+    from ruamel.yaml import YAML, CommentedMap
+    from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+
+    yaml, written = YAML(), io.StringIO()
+    yaml.preserve_quotes, yaml.width = True, 1_000_000
+    yaml.indent(sequence=4, offset=2)
+    root = yaml.load(text) or CommentedMap()
+    _retire_enabled(root)
+    if not root.get("memory"):
+        root["memory"] = CommentedMap()
+    # Other programs read a bare `off` as false.
+    root["memory"]["backend"] = DoubleQuotedScalarString("off") if backend == "off" else backend
+    yaml.dump(root, written)
+    kept = written.getvalue()
+    orphans = (note for note in re.findall(r"(?<!\S)#.*", text) if note.rstrip() not in kept)
+    return kept + "".join(f"{note}\n" for note in orphans)
+
+
+def _retire_enabled(root: Any) -> None:
+    old = root.get("memories") or {}
+    if list(old) == ["enabled"] and "memory" not in root:
+        _rename(old, "enabled", "backend")
+        _rename(root, "memories", "memory")
+    elif list(old) == ["enabled"]:
+        del root["memories"]
+    elif "enabled" in old:
+        del old["enabled"]
+
+
+def _rename(mapping: Any, old: str, new: str) -> None:
+    mapping.insert(list(mapping).index(old), new, mapping.pop(old))
+    if old in mapping.ca.items:
+        mapping.ca.items[new] = mapping.ca.items.pop(old)
+
+
+def _replace(file: Path, text: str) -> None:
+    """All at once, since other runs may be reading it."""
+    if file.exists() and not file.stat().st_mode & stat.S_IWUSR:
+        raise ValueError("it is read-only")
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+        draft = Path(folder, file.name)
+        draft.write_text(text, "utf-8")
+        if file.exists():
+            shutil.copymode(file, draft)
+        draft.replace(file)
