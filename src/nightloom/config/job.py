@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from nightloom.config.context import CompactionSettings, ContextPromotion, FoldSettings
+from nightloom.config.memory import HindsightSettings, LocalMemorySettings, MemorySettings
 from nightloom.config.models import Effort, ModelRoles, ModelSettings, ProviderSettings, Retry
 from nightloom.config.section import Name, NonBlank, OneOrMore, Section
 
@@ -91,6 +92,10 @@ class Job(Section):
     context_promotion: ContextPromotion = Field(default_factory=ContextPromotion)
     compaction: CompactionSettings = Field(default_factory=CompactionSettings)
     fold: FoldSettings = Field(default_factory=FoldSettings)
+
+    memory: MemorySettings = Field(default_factory=MemorySettings)
+    memories: LocalMemorySettings = Field(default_factory=LocalMemorySettings)
+    hindsight: HindsightSettings = Field(default_factory=HindsightSettings)
 
     @property
     def checks(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from nightloom.config.document import Document, KeyPath, read_document, read_val
 from nightloom.config.job import Job
 from nightloom.config.models import ModelSettings
 from nightloom.config.reference import json_schema, variants
+from nightloom.config.rewriting import migrate
 from nightloom.config.section import as_list
 from nightloom.errors import BadInput
 from nightloom.home import config_file
@@ -103,7 +104,8 @@ def read_settings(path: Path) -> Document:
             return item
         return str(path.absolute().parent / Path(item.strip()).expanduser())
 
-    document = read_document(path)
+    # A job file may belong to a repository, so only the home's config is rewritten.
+    document = migrate(read_document(path), path if path == config_file() else None)
     for key in ("repos", "attach"):
         if key in document.values:
             document.values[key] = [beside(item) for item in as_list(document.values[key])]

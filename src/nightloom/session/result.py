@@ -11,6 +11,7 @@ from nightloom.session.entries.context import Compaction, ModelSwitch
 from nightloom.session.entries.lifecycle import Base, Baseline, Patch, Verdict
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
+from nightloom.session.remembered import MemoryResult, memory_result
 from nightloom.session.spend import Spend
 
 
@@ -60,6 +61,7 @@ class Result(Record):
     broken_rules: tuple[str, ...] = ()
     promotions: tuple[PromotionResult, ...] = ()
     compactions: tuple[CompactionResult, ...] = ()
+    memory: MemoryResult | None = None
     ended_at: datetime | None = None
 
     @property
@@ -109,6 +111,7 @@ def result_of(log: SessionLog, failure: tuple[Outcome, str] | None = None) -> Re
             CompactionResult.model_validate(compaction, from_attributes=True)
             for compaction in log.every(Compaction)
         ),
+        memory=memory_result(log),
         ended_at=end and end.at,
     )
 

@@ -16,6 +16,7 @@ from nightloom.session.entries.lifecycle import (
     Steer,
     Verdict,
 )
+from nightloom.session.entries.memory import MemoryEntry
 
 Entry = Annotated[
     Start
@@ -31,6 +32,7 @@ Entry = Annotated[
     | ToolResult
     | Aside
     | Attachment
+    | MemoryEntry
     | ContextEntry,
     Field(discriminator="type"),
 ]
