@@ -88,7 +88,7 @@ def test_at_the_threshold_a_promotion_comes_before_any_fold(bench):
 
 def test_a_run_of_small_edits_does_not_push_out_what_was_read(bench):
     work = bench({"openai/a": model(1_000_000, price=PRICE | {"cacheRead": 3})})
-    work.turns(12, 2000)
+    work.turns(11, 5000)
     work.turns(30, "Edited.")
     assert sum(len(text) > 200 for text in work.requests[-1].texts("result")) == 8
 
