@@ -45,6 +45,9 @@ def ask_for_turn(session: Session) -> Reply | None:
     """None when the log has changed so that the context must be checked again first."""
     model = session.model
     request = build_request(session.log, session.preamble, model)
+    # Only in a large repository is the last checkpoint left to finish while the model thinks.
+    if not session.workspace.is_large:
+        session.log.flush()
     try:
         completion = complete(session, model, request)
     except ProviderError as error:

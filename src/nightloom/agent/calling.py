@@ -75,5 +75,5 @@ def _record(
             images=images,
             is_error=output.is_error,
         )
-        # The checkpoint is taken and stored while the model thinks about the result.
+        # The checkpoint is taken and stored while the next request is prepared.
         return log.append_behind(result, with_checkpoint) if checkpoint else log.append(result)

@@ -33,6 +33,8 @@ from nightloom.workspace.submodules import changes_in_submodules
 
 _IN_SUBMODULE = "is in a submodule, which a patch cannot change: undo the change"
 
+_LARGE_INDEX_BYTES = 500_000
+
 
 class Workspace:
     """Made by `clone` or `in_place`. The result is always that of the latest snapshot."""
@@ -112,6 +114,11 @@ class Workspace:
             workspace._stage.set_aside(workspace._stage.withheld)
             workspace.origin, workspace.withheld = workspace.tree, ()
         return workspace
+
+    @property
+    def is_large(self) -> bool:
+        """About 6,000 files or more, where a snapshot takes long enough to notice."""
+        return (self.repository.path / "index").stat().st_size > _LARGE_INDEX_BYTES
 
     def instructions(self) -> tuple[str, str] | None:
         return find_instructions(lambda path: self.read_at(self.base, path))
