@@ -150,7 +150,8 @@ def test_git_can_commit(confined):
 
 TOOLCHAINS = {
     "pip": "PATH=$(echo $PATH | tr : '\\n' | grep -v /.venv | paste -sd:); "
-    "pip install --no-index ./*.whl && python3 -c 'import extra'",
+    "pip install --no-index ./*.whl && python3 -m pip install -I --no-index ./*.whl && "
+    "python3 -c 'import extra; assert \"/.local/\" in extra.__file__'",
     "make": "echo 'int main(){}' > a.c && make a && ./a",
     "npm": "npm init -y && npm pkg set scripts.test='node -e 1' && npm i --offline && npm test",
     "cargo": "cargo init --name demo && cargo test --offline",

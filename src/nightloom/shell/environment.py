@@ -98,8 +98,11 @@ def furnish(
         for name in own.keys() & {"PATH", "PYTHONPATH", "NODE_PATH"}:
             folders = own[name].split(os.pathsep)
             own[name] = os.pathsep.join(_moved(folder, redirect, kept) for folder in folders)
-        redirect.write_hook(hook := home / ".redirect")
-        own["PYTHONPATH"] = os.pathsep.join(filter(None, [str(hook), own.get("PYTHONPATH")]))
+    python.write_startup(startup := home / ".python-startup", redirect)
+    own["PYTHONPATH"] = os.pathsep.join(filter(None, [str(startup), own.get("PYTHONPATH")]))
+    if "PYENV_ROOT" in own:
+        python.write_pyenv_hooks(hooks := home / ".pyenv-hooks")
+        own["PYENV_HOOK_PATH"] = str(hooks)
     python.layer_packages(Path.home() / ".local", home / ".local", redirect)
     return own | _programs(home, cwd, own["PATH"], redirect)
 

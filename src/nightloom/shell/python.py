@@ -12,15 +12,6 @@ from urllib.parse import unquote, urlsplit
 TEMPLATES = Path(__file__).with_name("templates")
 SITE_PACKAGES = "lib/*/site-packages"
 REDIRECT = "_nightloom_redirect"
-SITECUSTOMIZE = f"""\
-import sys, {REDIRECT}
-sys.path.remove(__file__.rpartition("/")[0])
-ours = sys.modules.pop("sitecustomize")
-try:
-    import sitecustomize
-except ImportError:
-    sys.modules["sitecustomize"] = ours
-"""
 
 
 def is_virtualenv(folder: Path) -> bool:
@@ -41,12 +32,6 @@ class Redirect:
         call = f"\nredirect({str(self.checkout)!a}, {str(self.cwd)!a})\n"
         file.write_text((TEMPLATES / "redirect.py").read_text() + call)
 
-    def write_hook(self, folder: Path) -> None:
-        """It works on any Python that has `folder` on PYTHONPATH."""
-        folder.mkdir()
-        self.write_module(folder / f"{REDIRECT}.py")
-        (folder / "sitecustomize.py").write_text(SITECUSTOMIZE)
-
     def sources_of_copies(self, packages: Path) -> Iterator[Path]:
         """Where to import from instead of what a plain `pip install .` copied from the checkout."""
         for record in packages.glob("*.dist-info/direct_url.json"):
@@ -58,11 +43,25 @@ class Redirect:
                     yield project / "src" if (project / "src").is_dir() else project
 
 
+def write_startup(folder: Path, redirect: Redirect | None) -> None:
+    """It works on any Python that has `folder` on PYTHONPATH."""
+    folder.mkdir()
+    shutil.copyfile(TEMPLATES / "startup.py", folder / "sitecustomize.py")
+    if redirect:
+        redirect.write_module(folder / f"{REDIRECT}.py")
+
+
 def write_pip(folder: Path) -> None:
     folder.mkdir()
     shutil.copyfile(TEMPLATES / "pip.py", folder / "pip")
     (folder / "pip").chmod(0o755)
     (folder / "pip3").symlink_to("pip")
+
+
+def write_pyenv_hooks(folder: Path) -> None:
+    """After a good install pyenv rewrites its shims, and fails the command if it cannot."""
+    (folder / "exec").mkdir(parents=True)
+    (folder / "exec/no-rehash.bash").write_text("pyenv-rehash() { :; }; export -f pyenv-rehash\n")
 
 
 def layer_packages(base: Path, layer: Path, redirect: Redirect | None) -> None:

@@ -59,6 +59,7 @@ def _grants(plan: Plan) -> Iterator[tuple[str, int]]:
         elif access == "read":
             yield from ((part, READ) for part in _visible_parts(path, rules, around_hidden))
     yield from ((path, WRITE) for path in (*DEVICES, "/dev/ptmx", "/dev/pts", "/dev/shm"))
+    yield "/etc", LIST  # Programs look through it to learn the distribution.
     if plan.has_namespaces:
         # Hidden folders are empty here, and the host's part of /tmp is mounted read-only.
         yield from (("/", LIST), ("/tmp", WRITE))
