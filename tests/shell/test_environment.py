@@ -126,7 +126,7 @@ def test_the_checkout_and_the_token_in_its_remote_are_hidden(bench):
 
 def test_the_pytest_beside_nightloom_is_found(bench, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    put(bench.workspace / "test_it.py", "def test_it(): pass")
+    put(bench.workspace / "test_it.py", "def test_it(tmp_path): pass")
     assert "1 passed" in bench.output("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -q")
 
 

@@ -113,6 +113,10 @@ pty.openpty()
     confined.output(python(script))
 
 
+def test_the_temporary_folder_starts_empty_whatever_the_host_has(confined):
+    assert confined.output("ls -A $TMPDIR") == ""
+
+
 def test_a_background_server_answers_the_next_command(confined):
     serve = python(
         "import socket; s = socket.create_server(('127.0.0.1', 0));"

@@ -42,6 +42,13 @@ class Sandbox:
             return f"{version} with a socket filter"
         return f"{self.kind} with {version}" if self.landlock_abi else self.kind
 
+    def make_tmpdir(self, tmp: Path) -> Path:
+        """Not /tmp itself, where the host's read-only entries take names that tools would use."""
+        if not self.has_private_tmp:
+            return tmp
+        (tmp / tmp.name).mkdir()
+        return TMP / tmp.name
+
     def start(self, rules: FileRules, tmp: Path, *, network: bool) -> Keeper:
         """`tmp` is a new, empty folder. It becomes /tmp where the sandbox can do that."""
         if self.kind == "landlock":

@@ -193,7 +193,7 @@ class Shell:
                     f"The sandbox ({self.description}) did not start ({error}): check "
                     "`sandbox.read` and `sandbox.write`, or set `sandbox.mode: none`."
                 ) from error
-            place.keepers[trusted] = keeper, Path("/tmp") if self._sandbox.has_private_tmp else tmp
+            place.keepers[trusted] = keeper, self._sandbox.make_tmpdir(tmp)
         return place.keepers[trusted]
 
 
