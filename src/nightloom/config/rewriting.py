@@ -31,7 +31,7 @@ def migrate(document: Document, file: Path | None = None) -> Document:
 
 def write_backend(file: Path, backend: str) -> None:
     """Everything else in the file stays, comments included."""
-    from ruamel.yaml import YAMLError
+    from ruamel.yaml.error import YAMLError
 
     try:
         before = file.read_text("utf-8") if file.exists() else ""
@@ -69,7 +69,8 @@ def _filled(values: Json) -> Json:
 
 
 def _rewritten(text: str, backend: str) -> str:
-    from ruamel.yaml import YAML, CommentedMap
+    from ruamel.yaml import YAML
+    from ruamel.yaml.comments import CommentedMap
     from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
     yaml, written = YAML(), io.StringIO()

@@ -32,7 +32,8 @@ class Retain(BaseEntry):
     operation: str
     server: str
     bank: str
-    items: tuple[Json, ...]
+    item: Json
+    """One document, since the server keeps only such requests in order."""
 
 
 class Retained(BaseEntry):
