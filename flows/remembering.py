@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from nightloom.agent.session import Session
-from nightloom.session.entries.memory import MemorySwitch
+from nightloom.session.remembered import Remembered
 
 if TYPE_CHECKING:
     from nightloom.flows.memory import Rememberer
@@ -24,9 +24,8 @@ class MemoryHooks:
 
     def _in_use(self) -> "Rememberer | None":
         session = self._session
-        if not self._rememberer and (
-            session.job.memory.backend != "off" or session.log.latest(MemorySwitch)
-        ):
+        backends = {session.job.memory.backend, session.log.view(Remembered).backend}
+        if not self._rememberer and backends != {"off"}:
             from nightloom.flows.memory import Rememberer
 
             self._rememberer = Rememberer(session)

@@ -84,7 +84,8 @@ class Items:
 
     def new(self, through: int) -> Iterator[tuple[int, Json]]:
         """Each item with the last entry that it covers. A crash between two repeats neither."""
-        attempts, waiting = self._attempts, []
+        attempts = self._attempts
+        waiting: list[Entry] = []
         for entry in self._log.entries[self._log.view(Remembered).retained_through : through]:
             if own := self._own_item(entry):
                 yield from self._conversation(waiting)
