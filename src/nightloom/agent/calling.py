@@ -24,9 +24,11 @@ def answer_next_call(session: Session) -> ToolResult:
     if tool is None:
         known = ", ".join(session.tools)
         return _record(session, call, _failure(f"There is no tool {call.name}. Use {known}."))
-    if call.id == progress.maybe_started and tool.effect is Effect.ANYTHING:
-        text = render("interrupted", files_kept=session.log.start.in_place)
-        return _record(session, call, _failure(text))
+    in_place = session.log.start.in_place
+    can_be_redone = tool.effect is Effect.NONE or (tool.effect is Effect.FILES and not in_place)
+    if call.id == progress.maybe_started and not can_be_redone:
+        text = render("interrupted", files_kept=in_place)
+        return _record(session, call, _failure(text), checkpoint=in_place)
     arguments = session.unmasked_arguments.pop(call.id, call.arguments)
     try:
         output = tool.call(arguments, _context(session))

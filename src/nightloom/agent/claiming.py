@@ -1,6 +1,5 @@
 """Becoming a session's one writer, and letting go of it."""
 
-import gzip
 import socket
 import uuid
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from nightloom.agent.beginning import attach_files
 from nightloom.agent.heartbeat import heartbeat
 from nightloom.agent.session import Session
 from nightloom.agent.steering import require_usable_after, steer
-from nightloom.errors import BadInput, LostSession, StoreError
+from nightloom.errors import BadInput, LostSession
 from nightloom.session.entries.lifecycle import COLLECTOR, Claim, Steer
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
@@ -31,7 +30,6 @@ def claimed(session: Session, change: Steer | None = None, *, take_over: bool) -
         session.is_claimed = _claim(session, change, take_over)
         if session.is_claimed:
             session.resources.enter_context(heartbeat(session))
-            session.resources.callback(_store_raw_events, session)
             if change:
                 steer(session, change)
             attach_files(session.log, session.job)
@@ -71,12 +69,3 @@ def is_in_use(log: SessionLog) -> bool:
     if claim and not (status and status.at > claim.at):
         return is_recent(claim.at)
     return bool(status and status.is_alive)
-
-
-def _store_raw_events(session: Session) -> None:
-    if isinstance(session.stop.reason, LostSession) or not session.log.is_writable:
-        return
-    if events := session.raw_events.export(session.secrets.mask):
-        with suppress(StoreError):
-            data = gzip.compress(events.encode(errors="replace"), 3)
-            session.log.store.write(session.log.keys.raw_events, data)

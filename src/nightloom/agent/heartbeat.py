@@ -1,5 +1,7 @@
 """A thread beside each session: it shows that the writer lives, and notices reasons to stop."""
 
+import gzip
+import itertools
 import threading
 import time
 from collections.abc import Iterator
@@ -12,6 +14,8 @@ from nightloom.session.inbox import waiting_letters
 from nightloom.session.status import write_status
 
 BEAT_SECONDS = 5
+# So that a killed process leaves recent ones too.
+BEATS_PER_RAW_EVENTS = 6
 
 
 @contextmanager
@@ -23,12 +27,14 @@ def heartbeat(session: Session) -> Iterator[None]:
         return began + session.job.limits.minutes * 60 - time.monotonic()
 
     def beat() -> None:
-        while not released.wait(min(BEAT_SECONDS, max(seconds_left(), 0.2))):
+        for number in itertools.count(1):
+            if released.wait(seconds_left() if 0 < seconds_left() < BEAT_SECONDS else BEAT_SECONDS):
+                return
             if seconds_left() <= 0:
                 session.stop.stop(out_of_time(session.job.limits))
             # A store that stays down stops the session at its next append.
             with suppress(StoreError):
-                _beat(session)
+                _beat(session, with_raw_events=number % BEATS_PER_RAW_EVENTS == 0)
 
     write_status(log, is_claimed=True)
     thread = threading.Thread(target=beat, name=f"heartbeat {session.id}", daemon=True)
@@ -41,10 +47,11 @@ def heartbeat(session: Session) -> Iterator[None]:
             thread.join()
             with suppress(StoreError, LostSession):
                 log.require_ownership()
+                _store_raw_events(session)
                 write_status(log, is_claimed=False)
 
 
-def _beat(session: Session) -> None:
+def _beat(session: Session, *, with_raw_events: bool) -> None:
     log = session.log
     try:
         log.require_ownership()
@@ -52,7 +59,15 @@ def _beat(session: Session) -> None:
         session.stop.stop(lost)
         return
     write_status(log, is_claimed=True)
+    if with_raw_events:
+        _store_raw_events(session)
     for key, letter in waiting_letters(log.store, session.id).items():
         if letter.stop:
             session.stop.stop(Cancelled(letter.stop))
             log.store.delete([key])
+
+
+def _store_raw_events(session: Session) -> None:
+    if events := session.raw_events.export(session.secrets.mask):
+        data = gzip.compress(events.encode(errors="replace"), 3)
+        session.log.store.write(session.log.keys.raw_events, data)

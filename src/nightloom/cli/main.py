@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Literal
@@ -45,6 +46,7 @@ def build_app() -> App:
         default_parameter=Parameter(negative=()),
         result_action="return_int_as_exit_code_else_zero",
     )
+    app["--help"].group = app["--version"].group = Group("Options", sort_key=99)
     for title, commands in COMMANDS.items():
         group = Group.create_ordered(title)
         for order, (name, (target, summary)) in enumerate(commands.items()):
@@ -73,6 +75,10 @@ def invoke(arguments: Sequence[str]) -> int:
         # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+    except Exception as error:
+        # Python's own exit code would be 1, which means that the checks failed.
+        traceback.print_exc()
+        failure = NightloomError(f"Unexpected {type(error).__name__}: {error}")
     from nightloom.cli.terminal import print_refusal
 
     print_refusal(failure, as_json="--json" in arguments)
