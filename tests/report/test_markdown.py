@@ -67,12 +67,13 @@ def test_the_receipt_gives_the_task_each_check_the_files_and_the_cost():
         outcome=Outcome.VERIFIED,
         message="All checks pass.",
         cost_usd=0.25,
-        files_changed=tuple(f"f{n}.py" for n in range(60)),
+        files_changed=tuple(f"f{n}.py" for n in range(5000)),
         checks=(CheckResult(command="pytest", before=False, after=True),),
     )
     written = receipt(result, ["Drop <utcnow>.", "Then test."])
     assert "> Drop \\<utcnow\\>." in written
     assert "| `pytest` | failed | passed |" in written
-    assert "60 files changed" in written
-    assert "And 10 more files." in written
+    assert "5,000 files changed" in written
+    assert f"And {5000 - written.count('- `f'):,} more." in written
+    assert len(written) < 5000
     assert "$0.25" in written

@@ -1,1 +1,1 @@
-"""Sessions and runs, written up for people: Markdown, charts and the HTML page."""
+"""Sessions in words: what the terminal, pull requests and pages all say."""

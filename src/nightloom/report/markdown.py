@@ -9,13 +9,12 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from nightloom.figures import counted
-from nightloom.report.wording import CHECK_WORDS, effort
+from nightloom.report.wording import CHECK_WORDS, effort, lines_changed
 from nightloom.session.excerpts import head_and_tail, one_line, printable
 from nightloom.session.result import Result
 
 JOINER = "\N{WORD JOINER}"
-MOST_FILES = 50
-MOST_CHECKS = 30
+LIST_CHARS = 4000
 TASK_CHARS = 4000
 LINE_CHARS = 500
 
@@ -68,6 +67,19 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
+def bullets(items: Iterable[str]) -> str:
+    return shortened("\n".join(f"- {item}" for item in items))
+
+
+def shortened(rows: str, chars: int = LIST_CHARS) -> str:
+    """A list or a table, cut between rows."""
+    if len(rows) <= chars:
+        return rows
+    kept = rows[:chars].rpartition("\n")[0]
+    left_out = rows.count("\n", len(kept))
+    return f"{kept}\n\nAnd {left_out:,} more."
+
+
 def receipt(result: Result, task: str | Sequence[str]) -> str:
     """What was asked, each check before and after, what changed and what it cost."""
     return "\n\n".join(_receipt(result, task if isinstance(task, str) else "\n\n".join(task)))
@@ -78,31 +90,21 @@ def _receipt(result: Result, task: str) -> Iterator[str]:
     yield "### Task"
     yield quote(head_and_tail(task, TASK_CHARS))
     if result.checks:
-        yield "### Checks"
-        rows = (
+        rows = [
             (_short_code(check.command), CHECK_WORDS[check.before], CHECK_WORDS[check.after])
-            for check in result.checks[:MOST_CHECKS]
-        )
-        yield table(("Command", "Before", "After"), rows)
-        yield from _rest(result.checks, MOST_CHECKS, "more check")
+            for check in result.checks
+        ]
+        yield "### Checks"
+        yield shortened(table(("Command", "Before", "After"), rows))
     if result.broken_rules:
         yield "### Rules broken"
-        rules = result.broken_rules[:MOST_CHECKS]
-        yield "\n".join(f"- {text(one_line(rule, LINE_CHARS))}" for rule in rules)
-        yield from _rest(result.broken_rules, MOST_CHECKS, "more rule")
+        yield bullets(text(one_line(rule, LINE_CHARS)) for rule in result.broken_rules)
     if files := result.files_changed:
-        lines = f"+{result.lines_added:,} −{result.lines_removed:,}"
-        yield f"### {counted(len(files), 'file')} changed, {lines}"
-        yield "\n".join(f"- {_short_code(path)}" for path in files[:MOST_FILES])
-        yield from _rest(files, MOST_FILES, "more file")
+        yield f"### {counted(len(files), 'file')} changed, {lines_changed(result)}"
+        yield bullets(map(_short_code, files))
     yield "### Cost"
     named = (("model", result.model), ("session", result.session))
     yield " · ".join([effort(result), *(f"{kind} {code(name)}" for kind, name in named if name)])
-
-
-def _rest(items: Sequence[object], shown: int, noun: str) -> Iterator[str]:
-    if len(items) > shown:
-        yield f"And {counted(len(items) - shown, noun)}."
 
 
 def _short_code(value: str) -> str:

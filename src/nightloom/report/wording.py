@@ -1,8 +1,11 @@
 """What the terminal, the receipt and the page all say about a result."""
 
 from nightloom.figures import counted, dollars, duration
+from nightloom.session.entries.lifecycle import Start
+from nightloom.session.excerpts import one_line
 from nightloom.session.result import Result
 
+TITLE_CHARS = 60
 CHECK_WORDS = {True: "passed", False: "failed", None: "not run"}
 
 
@@ -22,3 +25,20 @@ def effort(result: Result) -> str:
         *([counted(len(result.compactions), "compaction")] if result.compactions else []),
     ]
     return " · ".join(figures)
+
+
+def repo_name(repo: str) -> str:
+    """`billing`, from a path or a URL."""
+    return repo.rstrip("/").removesuffix(".git").rstrip("/").rpartition("/")[2] or repo
+
+
+def job_title(start: Start) -> str:
+    return one_line(start.job.get("name") or start.job["task"][0], TITLE_CHARS)
+
+
+def session_title(start: Start) -> str:
+    return f"{job_title(start)} · {one_line(repo_name(start.repo), TITLE_CHARS)}"
+
+
+def lines_changed(result: Result) -> str:
+    return f"+{result.lines_added:,} −{result.lines_removed:,}"
