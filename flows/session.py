@@ -22,6 +22,7 @@ from nightloom.session.result import Result
 from nightloom.store import open_store
 from nightloom.tasks.checkout import prepare, publish, verify
 from nightloom.tasks.context import check_context, promote_or_compact
+from nightloom.tasks.dashboard import show_session
 from nightloom.tasks.options import retried
 from nightloom.tasks.turn import call_model, run_tool
 from nightloom.tasks.watching import closing_state, watched
@@ -76,6 +77,7 @@ def session_flow(session: str) -> State[Any]:
             SessionLog.load(open_store(), session), home_config()
         )
         stack.enter_context(watched(handle))
+        stack.enter_context(show_session(handle))
         try:
             if handle is not _claimed_here.get():
                 stack.enter_context(claimed(handle, take_over=False))
@@ -91,7 +93,7 @@ def run_claimed(session: Session) -> Result:
     """Run the flow here, on a session that this process has claimed already."""
     token = _claimed_here.set(session)
     try:
-        session_flow.with_options(flow_run_name=session.id)(session.id, return_state=True)
+        session_flow(session.id, return_state=True)
     finally:
         _claimed_here.reset(token)
     return session.result()

@@ -20,6 +20,7 @@ COMMANDS = {
     "Look": {
         "list": ("sessions:list_sessions", "List the latest sessions."),
         "show": ("show:show", "Print a session's transcript."),
+        "report": ("report:report", "Write a session or a run as one HTML page."),
         "diff": ("sessions:diff", "Print a session's patch."),
         "checkout": ("sessions:checkout", "Write a session's files, as of any turn, to a folder."),
         "dashboard": ("dashboard:dashboard", "Serve Prefect's UI over the runs made here."),

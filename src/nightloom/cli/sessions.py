@@ -4,12 +4,11 @@ import json
 import sys
 from pathlib import Path
 
+from nightloom.agent.patches import current_patch
 from nightloom.cli.options import AsJson
 from nightloom.figures import dollars
-from nightloom.session.entries.lifecycle import Patch
 from nightloom.session.excerpts import one_line
 from nightloom.session.log import SessionLog
-from nightloom.session.progress import checkpoints_in
 from nightloom.session.status import latest_statuses
 from nightloom.store import open_store
 
@@ -53,18 +52,7 @@ def diff(session: str, /) -> None:
     session
         Its id, from `nightloom list`.
     """
-    log = SessionLog.load(open_store(), session)
-    patch, checkpoints = log.latest(Patch), checkpoints_in(log.entries)
-    if not checkpoints:
-        return
-    if patch and patch.tree == checkpoints[-1].tree:
-        sys.stdout.buffer.write(log.blob(patch.blob))
-        return
-    # The session is running or was killed, so its patch is still in its checkpoints.
-    from nightloom.agent.replay import replayed
-
-    with replayed(log) as workspace:
-        sys.stdout.buffer.write(workspace.patch())
+    sys.stdout.buffer.write(current_patch(SessionLog.load(open_store(), session)))
 
 
 def checkout(session: str, folder: Path, /, *, turn: int | None = None) -> None:
