@@ -122,6 +122,12 @@ class Secrets:
                 yield match.span(2)
 
 
+def secrets_among(settings: dict[str, str]) -> set[str]:
+    """The values that their names, or their place in a URL, show to be secret."""
+    found = _secrets_in(settings, is_secret=False)
+    return {secret for secret in found if not _is_everyday(secret.strip())}
+
+
 def _is_secret(name: str, value: str) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]", "_", name).upper()
     if not _SECRET_NAME.search(words) or _DESCRIBES_A_SECRET.search(words):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from nightloom.agent.checks import run_check, run_checks, run_setup
 from nightloom.agent.session import Session
+from nightloom.config.job import SandboxSettings
 from nightloom.errors import NightloomError, SetupFailed
 from nightloom.home import home_folder
 from nightloom.session.entries.lifecycle import Base, Baseline
@@ -19,7 +20,8 @@ def prepare_checkout(session: Session) -> None:
     folder = session.resources.enter_context(working_folder(session.id))
     with session.stop.passed_on_to(session.git_stop):
         session.workspace = _open_workspace(session, source, folder / "git")
-    session.shell = _open_shell(session, source, folder / "scratch")
+    session.shell = open_shell(session, folder / "scratch", session.job.sandbox)
+    session.resources.callback(session.shell.close)
     if base := log.latest(Base):
         session.workspace.restore(checkpoints_in(log.entries), log.blob, base.checkpoint)
     else:
@@ -51,12 +53,13 @@ def _open_workspace(session: Session, source: Source, folder: Path) -> Workspace
     )
 
 
-def _open_shell(session: Session, source: Source, scratch: Path) -> Shell:
+def open_shell(session: Session, scratch: Path, settings: SandboxSettings) -> Shell:
+    source = session.workspace.source
     store, is_clone = session.log.store, source.is_local and not session.log.start.in_place
     scratch.mkdir()
-    shell = Shell(
+    return Shell(
         scratch=scratch,
-        settings=session.job.sandbox,
+        settings=settings,
         variables=session.job.env,
         secrets=session.secrets,
         stop=session.stop,
@@ -64,8 +67,6 @@ def _open_shell(session: Session, source: Source, scratch: Path) -> Shell:
         readable=session.workspace.readable_paths,
         checkout=Path(source.location) if is_clone else None,
     )
-    session.resources.callback(shell.close)
-    return shell
 
 
 def _record_base(session: Session, source: Source) -> None:

@@ -73,6 +73,7 @@ class Session:
         self.unstored_end: tuple[Outcome, str] | None = None
         self.inbox_read_at = 0.0
         self._local_settings = local_settings
+        self._learned_secrets: set[str] = set()
         self._additions: dict[str, tuple[tuple[Tool[Any], ...], str]] = {}
         self.reload_settings()
 
@@ -80,8 +81,15 @@ class Session:
         self.job = self.job_with()
         self.catalogue = Catalogue(self.job)
         self.secrets = secrets_for(self.job, self.catalogue)
+        self.keep_secret(*self._learned_secrets)
         self.log.mask = self.secrets.mask
         self._forget_preamble()
+
+    def keep_secret(self, *values: str) -> None:
+        """Mask these from now on, whatever settings change."""
+        self._learned_secrets.update(values)
+        for value in values:
+            self.secrets.add(value)
 
     def job_with(self, *changes: Document) -> Job:
         """This machine's settings supply the secrets that the log never holds."""

@@ -57,6 +57,8 @@ class Catalogue:
         provider, slash, model_id = name.partition("/")
         if not slash:
             return self._provider_of(name), name
+        if provider == "google" and provider not in self._presets:  # As oh-my-pi names it.
+            provider = "gemini"
         if provider not in self._presets:
             raise BadInput(
                 f"The provider {provider!r} is unknown{_suggestion(provider, self._presets)}: "

@@ -8,6 +8,7 @@ from nightloom.config.context import CompactionSettings, ContextPromotion, FoldS
 from nightloom.config.memory import HindsightSettings, LocalMemorySettings, MemorySettings
 from nightloom.config.models import Effort, ModelRoles, ModelSettings, ProviderSettings, Retry
 from nightloom.config.section import Name, NonBlank, OneOrMore, Section
+from nightloom.config.tools import StorableServer
 
 
 class DiffRules(Section):
@@ -77,6 +78,15 @@ class Job(Section):
     env: OneOrMore = ()
     """Names of further variables that commands may see."""
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+
+    tools: OneOrMore = ()
+    """More tools: `render_mermaid`, or a Python function as `package.module:name`."""
+    tools_folder: NonBlank | None = None
+    """Also searched for those modules. The default is the folder of the file that names them."""
+    mcp_servers: dict[str, StorableServer] = Field(default_factory=dict)
+    """MCP servers by name, as in a `.mcp.json`."""
+    repo_mcp_servers: bool = False
+    """Also start the servers in the repository's own `.mcp.json`, in the sandbox."""
 
     model: NonBlank | None = None
     """`provider/id`. The default depends on which API key is set."""

@@ -16,6 +16,7 @@ from nightloom.config.models import ModelSettings
 from nightloom.config.reference import json_schema, variants
 from nightloom.config.rewriting import migrate
 from nightloom.config.section import as_list
+from nightloom.config.tools import anchor_tools
 from nightloom.errors import BadInput
 from nightloom.home import config_file
 from nightloom.records import Json
@@ -109,6 +110,7 @@ def read_settings(path: Path) -> Document:
     for key in ("repos", "attach"):
         if key in document.values:
             document.values[key] = [beside(item) for item in as_list(document.values[key])]
+    anchor_tools(document.values, path.absolute().parent)
     return document
 
 

@@ -62,7 +62,7 @@ class Conversation:
             case Prompt() if entry.text.strip():
                 message = UserMessage((entry.text,))
                 self.items.append(
-                    Item(entry.id, message, turn=self.turns, is_pinned=is_pinned(entry))
+                    Item(entry.id, message, entry.images, self.turns, is_pinned=is_pinned(entry))
                 )
             case Reply():
                 self._add_reply(entry)

@@ -14,6 +14,7 @@ class Prompt(BaseEntry):
     type: Literal["prompt"] = "prompt"
     text: str
     origin: PromptOrigin
+    images: tuple[StoredImage, ...] = ()
 
 
 class Reply(Billed):
