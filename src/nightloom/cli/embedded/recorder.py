@@ -29,7 +29,6 @@ logger = logging.getLogger(__name__)
 class Recorder:
     def __init__(self, writing: asyncio.Lock) -> None:
         self._writing = writing
-        self._flushing = asyncio.Lock()
         self._waiting: list[str] = []
         self._timer: asyncio.Task[None] | None = None
 
@@ -41,12 +40,11 @@ class Recorder:
                     self._timer = asyncio.create_task(self._flush_until_idle())
 
     async def flush(self) -> None:
-        """Write everything received so far."""
-        async with self._flushing:
+        """Write everything received so far. New flows wait meanwhile, so no backlog builds up."""
+        async with self._writing:
             messages, self._waiting = self._waiting, []
             for start in range(0, len(messages), BATCH_SIZE):
-                async with self._writing:
-                    await _record(messages[start : start + BATCH_SIZE])
+                await _record(messages[start : start + BATCH_SIZE])
 
     async def _flush_until_idle(self) -> None:
         while self._waiting:
