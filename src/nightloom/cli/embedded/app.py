@@ -10,6 +10,7 @@ from starlette.websockets import WebSocket
 from nightloom.cli.embedded.recorder import Recorder
 
 READS_SENT_AS_POST = ("/filter", "/count", "/paginate", "/history", "/counts")
+READERS = 3  # Each takes a connection, with its own thread and caches.
 
 
 class EmbeddedApp:
@@ -22,6 +23,7 @@ class EmbeddedApp:
     def __init__(self) -> None:
         self._api = create_app(ephemeral=True)
         self._writing = asyncio.Lock()
+        self._reading = asyncio.Semaphore(READERS)
         self._recorder = Recorder(self._writing)
 
     @cached_property
@@ -33,14 +35,15 @@ class EmbeddedApp:
         path = scope.get("path", "")
         if scope["type"] == "websocket" and path == "/api/events/in":
             await self._recorder.listen(WebSocket(scope, receive, send))
-        elif scope["type"] != "http":
+        elif scope["type"] != "http" or path == "/api/health":
             await self._api(scope, receive, send)
         elif not path.startswith("/api/"):
             await self._ui(scope, receive, send)
         elif scope["method"] == "GET" or path.endswith(READS_SENT_AS_POST):
             if path.startswith("/api/task_runs/") and scope["method"] == "POST":
                 await self._recorder.flush()
-            await self._api(scope, receive, send)
+            async with self._reading:
+                await self._api(scope, receive, send)
         else:
             async with self._writing:
                 await self._api(scope, receive, send)

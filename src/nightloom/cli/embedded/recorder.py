@@ -22,6 +22,7 @@ from starlette.websockets import WebSocket
 
 BATCH_SIZE = 150
 BATCH_SECONDS = 1
+MOST_WAITING = 2000
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +37,9 @@ class Recorder:
         if await accept_prefect_socket(websocket):
             async for message in websocket.iter_text():
                 self._waiting.append(message)
-                if self._timer is None or self._timer.done():
+                if len(self._waiting) >= MOST_WAITING:
+                    await self.flush()
+                elif self._timer is None or self._timer.done():
                     self._timer = asyncio.create_task(self._flush_until_idle())
 
     async def flush(self) -> None:
