@@ -17,6 +17,7 @@ from nightloom.memory.local import SUMMARY_PURPOSE, LocalMemory
 from nightloom.memory.questions import ask_for_digest, ask_for_notes
 from nightloom.session.entries.lifecycle import Base, End
 from nightloom.session.entries.memory import MemoryProblem, MemoryStep
+from nightloom.session.progress import Progress
 from nightloom.session.remembered import Remembered
 
 MOST_OF_WINDOW = 0.1
@@ -39,7 +40,8 @@ def degrading(session: Session, step: MemoryStep) -> Iterator[None]:
     except TryAgain:
         raise
     except Exception as error:
-        if isinstance(error, LostSession) or not session.log.is_writable:
+        is_stopping = error is session.stop.reason and not session.log.view(Progress).end
+        if is_stopping or isinstance(error, LostSession) or not session.log.is_writable:
             return
         message = session.secrets.mask(finish_from(error).message)
         problems = session.log.view(Remembered).problems

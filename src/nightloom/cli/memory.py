@@ -12,6 +12,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from nightloom.cli.options import AsJson, Assignments
+from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import home_config, job_from, parse_assignment, read_settings
 from nightloom.config.memory import Backend
@@ -115,7 +116,8 @@ def use(backend: Backend, /, *, session: str | None = None) -> None:
         Switch this session at its next turn, and leave config.yml as it is.
     """
     if session is None:
-        home_config()  # A file that cannot be read is refused by its line.
+        wanted = Document("BACKEND", {"memory": {"backend": backend}})
+        job_from([home_config(), wanted])  # Any other mistake in the file is refused by its line.
         write_backend(config_file(), backend)
         print(f"memory.backend is now {backend} in {config_file()}.")
         return

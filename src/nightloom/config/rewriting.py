@@ -1,4 +1,4 @@
-"""Setting `memory.backend` in a file that a person keeps, and retiring `memories.enabled`."""
+"""Changing a settings file that a person keeps, and retiring `memories.enabled`."""
 
 import io
 import re
@@ -22,7 +22,7 @@ def migrate(document: Document, file: Path | None = None) -> Document:
     if not isinstance(old, dict) or "enabled" not in old or not isinstance(new, dict):
         return document
     backend = new.get("backend") or _backend_for(old["enabled"], document)
-    document.values = _with_backend(document.values, backend)
+    document.values = _without_enabled(document.values) | {"memory": new | {"backend": backend}}
     if file:
         with suppress(BadInput):
             write_backend(file, backend)
@@ -30,21 +30,26 @@ def migrate(document: Document, file: Path | None = None) -> Document:
 
 
 def write_backend(file: Path, backend: str) -> None:
-    """Everything else in the file stays, comments included."""
+    add_settings(file, {"memory": {"backend": backend}})
+
+
+def add_settings(file: Path, values: Json) -> None:
+    """Merge `values` into the file. All else stays, comments included."""
     from ruamel.yaml.error import YAMLError
 
     try:
         before = file.read_text("utf-8") if file.exists() else ""
-        after = _rewritten(before, backend)
-        wanted = _with_backend(read_value(before, str(file)) or {}, backend)
-        if _filled(read_value(after, str(file))) != _filled(wanted):
+        after = _rewritten(before, values)
+        old, new = (read_value(text, str(file)) or {} for text in (before, after))
+        kept = _leaves(_without_enabled(old) if "memory" in values else old)
+        changed = _leaves(values).keys()
+        if any(key not in changed for key, _ in kept.items() ^ _leaves(new).items()):
             raise ValueError("other settings would change")
         _replace(file.resolve(), after)
     except (OSError, ValueError, YAMLError) as error:
         cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
-        raise BadInput(
-            f"Cannot rewrite {file} ({cause}): set `memory.backend` there or in the job yourself."
-        ) from error
+        keys = ", ".join(f"`{key}`" for key in values)
+        raise BadInput(f"Cannot rewrite {file} ({cause}): set {keys} there yourself.") from error
 
 
 def _backend_for(enabled: object, document: Document) -> str:
@@ -57,35 +62,49 @@ def _backend_for(enabled: object, document: Document) -> str:
         ) from None
 
 
-def _with_backend(values: Json, backend: str) -> Json:
-    result = values | {"memory": values.get("memory", {}) | {"backend": backend}}
+def _without_enabled(values: Json) -> Json:
+    result = dict(values)
     if rest := {key: val for key, val in result.pop("memories", {}).items() if key != "enabled"}:
         result["memories"] = rest
     return result
 
 
-def _filled(values: Json) -> Json:
-    return {key: value for key, value in values.items() if value != {}}
+def _leaves(value: object, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], str]:
+    if not isinstance(value, dict):
+        return {path: repr(value)}
+    nested = (_leaves(item, (*path, key)) for key, item in value.items())
+    return {key: text for leaves in nested for key, text in leaves.items()}
 
 
-def _rewritten(text: str, backend: str) -> str:
+def _rewritten(text: str, values: Json) -> str:
     from ruamel.yaml import YAML
     from ruamel.yaml.comments import CommentedMap
-    from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
     yaml, written = YAML(), io.StringIO()
     yaml.preserve_quotes, yaml.width = True, 1_000_000
     yaml.indent(sequence=4, offset=2)
     root = yaml.load(text) or CommentedMap()
-    _retire_enabled(root)
-    if not root.get("memory"):
-        root["memory"] = CommentedMap()
-    # Other programs read a bare `off` as false.
-    root["memory"]["backend"] = DoubleQuotedScalarString("off") if backend == "off" else backend
+    if "memory" in values:
+        _retire_enabled(root)
+    _merge(root, values)
     yaml.dump(root, written)
     kept = written.getvalue()
     orphans = (note for note in re.findall(r"(?<!\S)#.*", text) if note.rstrip() not in kept)
     return kept + "".join(f"{note}\n" for note in orphans)
+
+
+def _merge(mapping: Any, values: Json) -> None:
+    from ruamel.yaml.comments import CommentedMap
+    from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+
+    for key, value in values.items():
+        if isinstance(value, dict):
+            if not mapping.get(key) or not isinstance(mapping[key], dict):
+                mapping[key] = CommentedMap()
+            _merge(mapping[key], value)
+        else:
+            # Other programs read a bare `off` as false.
+            mapping[key] = DoubleQuotedScalarString(value) if value == "off" else value
 
 
 def _retire_enabled(root: Any) -> None:

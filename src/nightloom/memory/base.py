@@ -4,6 +4,7 @@ import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from typing import Any, Literal
 
 from nightloom.context.vocabulary import count_tokens
@@ -11,7 +12,9 @@ from nightloom.errors import BadInput, NightloomError
 from nightloom.outcomes import Outcome
 from nightloom.prompting import renderer
 from nightloom.records import Json
+from nightloom.session.entries.lifecycle import Base
 from nightloom.session.log import SessionLog
+from nightloom.session.progress import Progress
 from nightloom.session.status import read_status
 from nightloom.store import Store
 from nightloom.tools.base import Tool
@@ -83,15 +86,18 @@ class Memory(ABC):
             status = read_status(self.store, session)
             if status is None:
                 self.release(session)
-            elif status.outcome and not status.is_alive:
-                try:
-                    log = SessionLog.load(self.store, session)
-                except BadInput:  # `gc` is deleting it.
-                    continue
-                try:
-                    yield log
-                finally:
-                    log.close()
+            elif not status.is_alive and (log := self._log_of(session)):
+                with closing(log):
+                    if log.view(Progress).end:
+                        yield log
+
+    def _log_of(self, session: str) -> SessionLog | None:
+        """None when `gc` is deleting it, or its id has passed to another repository's session."""
+        with suppress(BadInput):
+            log = SessionLog.load(self.store, session)
+            if (base := log.latest(Base)) and base.identity == self.identity:
+                return log
+        return None
 
 
 def project_name(identity: str) -> str:

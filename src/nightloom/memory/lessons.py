@@ -66,7 +66,8 @@ def lesson_of(log: SessionLog, end: End, notes: str | None) -> Lesson:
     """Without a model's notes, the agent's last words stand in."""
     if notes is None:
         last = log.latest(Reply)
-        notes = head_and_tail(text_of(last.parts) if last else "", LAST_WORDS_CHARS)
+        said = without_recalled(text_of(last.parts) if last else "", log)
+        notes = head_and_tail(said, LAST_WORDS_CHARS)
     return Lesson(
         name=session_name(log),
         at=end.at,
@@ -74,7 +75,7 @@ def lesson_of(log: SessionLog, end: End, notes: str | None) -> Lesson:
         message=one_line(end.message, 300),
         task=one_line(" ".join(prompts_of(log)), 160),
         files=changed_files(log.latest(Patch)),
-        notes=without_recalled(notes, log)[:NOTES_CHARS],
+        notes=notes[:NOTES_CHARS],
     )
 
 
