@@ -8,7 +8,7 @@ import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from nightloom.cli.embedded import prefect_server
+from nightloom.embedded import prefect_server
 
 TASKS = 10
 

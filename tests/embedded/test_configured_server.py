@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
-from nightloom.cli.embedded import prefect_server
-from nightloom.cli.embedded.configured import configured_url
+from nightloom.embedded import prefect_server
+from nightloom.embedded.configured import configured_url
 from nightloom.errors import BadInput, NightloomError
 
 SOURCES = {

@@ -10,7 +10,7 @@ import httpx
 import psutil
 import pytest
 
-from nightloom.cli.embedded import prefect_server
+from nightloom.embedded import prefect_server
 from nightloom.errors import NightloomError
 
 
@@ -109,7 +109,7 @@ def test_a_server_that_cannot_start_says_why(home):
 
 
 def test_the_bundled_schema_is_what_prefects_migrations_build(tmp_path, start, monkeypatch):
-    from nightloom.cli.embedded.database import SCHEMA
+    from nightloom.embedded.database import SCHEMA
 
     schema = [line for line in SCHEMA.read_text().splitlines() if not line.startswith("--")]
     revision = re.search(r"alembic_version\" VALUES\('(\w+)", "".join(schema))[1]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nightloom.cli.embedded import prefect_server
+from nightloom.embedded import prefect_server
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 """`compact`."""
 
-from nightloom.cli.embedded import prefect_server
 from nightloom.cli.options import AsJson
+from nightloom.embedded import prefect_server
 from nightloom.session.entries.context import Method
 from nightloom.session.excerpts import printable
 from nightloom.session.log import SessionLog

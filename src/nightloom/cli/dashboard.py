@@ -5,8 +5,8 @@ import contextlib
 import signal
 import socket
 
-from nightloom.cli.embedded.configured import ConfiguredServer, configured_url
-from nightloom.cli.embedded.shared import HOST, EmbeddedServer, embedded_server
+from nightloom.embedded.configured import ConfiguredServer, configured_url
+from nightloom.embedded.shared import HOST, EmbeddedServer, embedded_server
 from nightloom.errors import BadInput, NightloomError
 
 

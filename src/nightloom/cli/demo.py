@@ -3,10 +3,10 @@
 import os
 import sys
 
-from nightloom.cli.embedded import prefect_server
 from nightloom.cli.options import AsJson, Assignments
 from nightloom.config.document import Document
 from nightloom.config.loading import parse_assignment
+from nightloom.embedded import prefect_server
 from nightloom.home import home_folder
 
 KEY_VARIABLE = "NIGHTLOOM_DEMO_KEY"

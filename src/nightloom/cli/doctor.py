@@ -12,11 +12,11 @@ from rich.text import Text
 
 from nightloom.agent.beginning import require_usable
 from nightloom.agent.session import secrets_for
-from nightloom.cli.embedded import prefect_server
 from nightloom.cli.options import AsJson, Assignments
 from nightloom.config.catalogue import Catalogue
 from nightloom.config.job import Job
 from nightloom.config.loading import home_config, job_from, parse_assignment, read_settings
+from nightloom.embedded import prefect_server
 from nightloom.errors import NightloomError, StoreError
 from nightloom.home import home_folder
 from nightloom.providers.client import ModelClient

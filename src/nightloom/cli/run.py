@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from nightloom.cli.embedded import prefect_server
 from nightloom.cli.options import AsJson, Assignments, Repeatable
 from nightloom.config.document import Document
 from nightloom.config.loading import home_config, job_from, parse_assignment, read_settings
+from nightloom.embedded import prefect_server
 
 
 def run(

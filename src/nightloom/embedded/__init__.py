@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from nightloom.cli.embedded.client import client_settings, send_backlog, senders
-from nightloom.cli.embedded.configured import ConfiguredServer, configured_url
-from nightloom.cli.embedded.shared import EmbeddedServer, embedded_server
+from nightloom.embedded.client import client_settings, send_backlog, senders
+from nightloom.embedded.configured import ConfiguredServer, configured_url
+from nightloom.embedded.shared import EmbeddedServer, embedded_server
 
 PrefectServer = ConfiguredServer | EmbeddedServer
 

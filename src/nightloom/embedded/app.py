@@ -7,7 +7,7 @@ from prefect.server.api.server import create_app, create_ui_app
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from nightloom.cli.embedded.recorder import Recorder
+from nightloom.embedded.recorder import Recorder
 
 READS_SENT_AS_POST = ("/filter", "/count", "/paginate", "/history", "/counts")
 READERS = 3  # Each takes a connection, with its own thread and caches.

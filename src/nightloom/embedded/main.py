@@ -11,8 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from nightloom.cli.embedded.client import NO_TELEMETRY
-from nightloom.cli.embedded.shared import RECORD_SECONDS, EmbeddedServer, open_lock
+from nightloom.embedded.client import NO_TELEMETRY
+from nightloom.embedded.shared import RECORD_SECONDS, EmbeddedServer, open_lock
 
 # Nothing is scheduled or automated here, and `recorder` takes the place of the event services.
 UNUSED_SERVICES = (
@@ -56,8 +56,8 @@ class Lifetime:
 async def serve(folder: Path, listener: socket.socket, lifetime: Lifetime) -> None:
     import uvicorn
 
-    from nightloom.cli.embedded.app import EmbeddedApp
-    from nightloom.cli.embedded.database import prepare_database
+    from nightloom.embedded.app import EmbeddedApp
+    from nightloom.embedded.database import prepare_database
 
     await prepare_database(folder / "prefect.db")
     app, loop = EmbeddedApp(), asyncio.get_running_loop()
