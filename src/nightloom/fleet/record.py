@@ -75,8 +75,8 @@ class FleetResult(Record):
     outcome: Outcome
     """That of the session with the highest exit code."""
     message: str
-    cost_usd: float | None
-    sessions: tuple[Result, ...]
+    cost_usd: float | None = 0
+    sessions: tuple[Result, ...] = ()
     """In the job's order. `session` is None for a repository that was never started."""
     unfinished: tuple[Status, ...] = ()
     """Repositories that are waiting, running or interrupted. Empty once the run has ended."""

@@ -1,0 +1,195 @@
+"""Beginning a run, and giving it more to do. Each only writes the record, which a flow follows."""
+
+import re
+import time
+import uuid
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+from nightloom.agent.beginning import require_usable
+from nightloom.agent.heartbeat import BEAT_SECONDS
+from nightloom.config.catalogue import Catalogue
+from nightloom.config.document import Document
+from nightloom.config.job import Job
+from nightloom.config.loading import job_from, merged
+from nightloom.errors import BadInput
+from nightloom.fleet.jobs import frozen_settings, store_job
+from nightloom.fleet.keys import RunKeys
+from nightloom.fleet.record import (
+    Member,
+    Round,
+    RunRecord,
+    find_run,
+    load_run,
+    save_run,
+    standings,
+)
+from nightloom.fleet.sharing import post_spend
+from nightloom.outcomes import Outcome
+from nightloom.records import Json
+from nightloom.session.inbox import Letter, post
+from nightloom.session.keys import SessionKeys
+from nightloom.session.result import Result
+from nightloom.session.status import Status, read_statuses
+from nightloom.store import Store, require_exclusive_creation
+
+# Together they keep a session's name within its own limit.
+LONGEST_JOB_NAME, LONGEST_RUN_NAME, LONGEST_LABEL = 40, 64, 24
+FIXED_AT_THE_START = ("task", "repos", "ref", "name")
+STOPPED = "Stopped by `nightloom stop`."
+
+
+def run_name(job: str | None, start: datetime, tag: str) -> str:
+    return f"{(job or 'run')[:LONGEST_JOB_NAME].rstrip('.')}-{start:%Y%m%d-%H%M}-{tag}"
+
+
+def new_run_name(job: Job) -> str:
+    return run_name(job.name, datetime.now(UTC), uuid.uuid4().hex[:6])
+
+
+def begin_run(store: Store, job: Job, run: str, deployment: str | None = None) -> RunRecord:
+    """A new run, or the existing one of this name with what it left unfinished due again."""
+    keys = RunKeys(run)
+    if len(run) > LONGEST_RUN_NAME:
+        raise BadInput(f"{run!r} cannot name a run: use up to {LONGEST_RUN_NAME} characters.")
+    require_runnable(job)
+    if existing := find_run(store, run):
+        return _with_unfinished_due(store, _with_settings(existing, frozen_settings(job)))
+    require_exclusive_creation(store)
+    stored = store_job(store, keys.folder, job)
+    members = tuple(
+        Member(repo=repo, session=f"{run}-{number:03}-{_label(repo)}".rstrip("-"))
+        for number, repo in enumerate(stored.settings["repos"], 1)
+    )
+    first = Round(sessions=tuple(member.session for member in members))
+    record = RunRecord(run=run, job=stored, members=members, round=first, deployment=deployment)
+    is_first = store.create(keys.record, record.model_dump_json().encode())
+    return record if is_first else load_run(store, run)
+
+
+def require_runnable(job: Job) -> None:
+    """What would fail in every repository is refused once."""
+    require_task(job)
+    catalogue = Catalogue(job)
+    require_usable(job, catalogue, catalogue.resolve(catalogue.default_name()))
+
+
+def require_task(job: Job) -> None:
+    if not job.task:
+        raise BadInput("The job has no task: add a line such as `task: Fix the bug`.")
+
+
+def retry_failed(store: Store, run: str, *changes: Document) -> RunRecord:
+    """A session that was cut short is resumed. One that failed for good gets a successor."""
+    record = load_run(store, run)
+    job = job_from([Document(f"run {run}", record.job.settings), *changes])
+    wanted = frozen_settings(job) if changes else {}
+    record = _with_settings(record, {key: wanted[key] for key in _keys(changes) if key in wanted})
+    members, due, replaced_usd = [], [], record.replaced_usd
+    for member, standing in _idle_standings(store, record).items():
+        if isinstance(standing, Result) and _is_past_resuming(standing):
+            replaced_usd += standing.cost_usd or 0
+            stem = re.sub(r"\.\d+$", "", member.session)
+            member = Member(repo=member.repo, session=f"{stem}.{record.round.number + 1}")
+        members.append(member)
+        if isinstance(standing, Status) or standing.exit_code:
+            due.append((isinstance(standing, Result) and bool(standing.session), member))
+    update = {"members": tuple(members), "replaced_usd": replaced_usd}
+    # What was never tried goes first, or the same failures would halt every retry.
+    in_order = (member for _, member in sorted(due, key=lambda pair: pair[0]))
+    return open_round(store, record.model_copy(update=update), in_order)
+
+
+def publish_accepted(store: Store, run: str) -> RunRecord:
+    record = load_run(store, run)
+    again = record.round.sessions if record.round.publishes else ()
+    due = (
+        member
+        for member, result in _idle_standings(store, record).items()
+        if isinstance(result, Result) and not result.pull_request
+        if result.outcome.has_accepted_patch or (member.session in again and is_cut_short(result))
+    )
+    return open_round(store, record, due, publishes=True)
+
+
+def stop_run(store: Store, run: str) -> int:
+    """Ask all of a run to stop, and return how many of its repositories were unfinished."""
+    found = standings(store, load_run(store, run)).values()
+    unfinished = [status for status in found if isinstance(status, Status)]
+    # Letters reach the sessions even if the run's own flow has died.
+    for status in unfinished:
+        if status.is_alive:
+            post(store, status.session, Letter(stop=STOPPED))
+    if unfinished:
+        store.write(RunKeys(run).stop, b"")
+    return len(unfinished)
+
+
+def is_cut_short(standing: Result | Status) -> bool:
+    return isinstance(standing, Status) or not (standing.session and standing.outcome.is_final)
+
+
+def open_round(
+    store: Store, record: RunRecord, due: Iterable[Member], *, publishes: bool = False
+) -> RunRecord:
+    sessions = tuple(member.session for member in due)
+    following = Round(number=record.round.number + 1, sessions=sessions, publishes=publishes)
+    record = record.model_copy(update={"round": following})
+    store.delete([RunKeys(record.run).stop])
+    save_run(store, record)
+    return record
+
+
+def _with_unfinished_due(store: Store, record: RunRecord) -> RunRecord:
+    found = _idle_standings(store, record)
+    return open_round(store, record, (member for member in found if is_cut_short(found[member])))
+
+
+def _require_idle(store: Store, record: RunRecord) -> None:
+    """A killed process leaves fresh heartbeats too. Those of a live one move on."""
+    keys = [SessionKeys(member.session).status for member in record.members]
+    alive = [status for status in read_statuses(store, keys) if status.is_alive]
+    for _ in range(2 * BEAT_SECONDS if alive else 0):
+        time.sleep(1)
+        if read_statuses(store, (SessionKeys(each.session).status for each in alive)) != alive:
+            raise BadInput(
+                f"Run {record.run} is still going: wait, or use `nightloom stop {record.run}`."
+            )
+
+
+def _idle_standings(store: Store, record: RunRecord) -> dict[Member, Result | Status]:
+    _require_idle(store, record)
+    found = standings(store, record)
+    for member, standing in found.items():
+        # The budget may be new, or a session may have died before it posted its last call.
+        if standing.cost_usd and record.job.settings.get("limits", {}).get("fleetUsd"):
+            post_spend(store, record.run, member.session, standing.cost_usd)
+    return found
+
+
+def _with_settings(record: RunRecord, wanted: Json) -> RunRecord:
+    stored = record.job.settings
+    changed = [key for key in wanted if key != "attach" and wanted[key] != stored.get(key)]
+    if fixed := next((key for key in changed if key in FIXED_AT_THE_START), None):
+        raise BadInput(f"Run {record.run} began with another `{fixed}`: start a new run.")
+    settings = stored | {key: wanted[key] for key in changed}
+    told = {*record.changed, *changed}
+    if "overrides" in changed:
+        told |= merged(settings["overrides"].values()).keys() - set(FIXED_AT_THE_START)
+    job = record.job.model_copy(update={"settings": settings})
+    return record.model_copy(update={"job": job, "changed": tuple(sorted(told))})
+
+
+def _keys(changes: Sequence[Document]) -> Iterable[str]:
+    return merged(change.values for change in changes)
+
+
+def _is_past_resuming(result: Result) -> bool:
+    """A resume keeps the base commit, so a mended repository needs a new session."""
+    is_unbegun = result.outcome is Outcome.SETUP_FAILED and not result.turns
+    return bool(result.session and result.exit_code) and (result.outcome.is_final or is_unbegun)
+
+
+def _label(repo: str) -> str:
+    name = repo.rstrip("/").rpartition("/")[2].removesuffix(".git")
+    return "-".join(re.findall("[A-Za-z0-9]+", name))[:LONGEST_LABEL]
