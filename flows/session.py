@@ -15,6 +15,7 @@ from nightloom.agent.steering import read_inbox
 from nightloom.agent.steps import AskModel, Finish, RunTool, Verify, next_step
 from nightloom.config.loading import home_config
 from nightloom.errors import LostSession
+from nightloom.flows.remembering import MemoryHooks
 from nightloom.session.entries.conversation import Prompt
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
@@ -30,7 +31,7 @@ from nightloom.tasks.watching import closing_state, watched
 _claimed_here: ContextVar[Session | None] = ContextVar("claimed_here", default=None)
 
 
-def work(session: Session) -> Finish:
+def work(session: Session, memory: MemoryHooks) -> Finish:
     """Do what the log says is next. A resumed session takes no other path."""
     prepare(session)
     while True:
@@ -40,10 +41,12 @@ def work(session: Session) -> Finish:
             case AskModel():
                 read_inbox(session)
                 require_turn_left(session)
+                memory.before_step()
                 if check_context(session):
                     promote_or_compact(session)
                 retried(call_model, session)(session)
             case RunTool():
+                memory.before_step()
                 run_tool(session)
             case Verify():
                 verify(session)
@@ -52,8 +55,9 @@ def work(session: Session) -> Finish:
 
 
 def conclude(session: Session) -> None:
+    memory = MemoryHooks(session)
     try:
-        finish = work(session)
+        finish = work(session, memory)
     except Exception as error:
         finish = finish_from(error)
     if isinstance(session.stop.reason, LostSession):
@@ -67,6 +71,7 @@ def conclude(session: Session) -> None:
         except Exception as error:
             finish = finish_from(error)
     end(session, finish, branch=branch)
+    memory.after_end()
 
 
 @flow(name="nightloom-session", persist_result=False, retries=0)

@@ -69,6 +69,8 @@ def require_usable(job: Job, catalogue: Catalogue, model: Model) -> None:
     for name in filter(None, (model.name, roles.smol, roles.slow, *job.retry.fallback_models)):
         catalogue.require_credentials(other := catalogue.resolve(name))
         require_price_for_dollar_limits(job.limits, other)
+    if job.memory.backend == "hindsight":
+        job.hindsight.in_effect()  # Refuses a bad HINDSIGHT_* variable.
     if job.context_promotion.enabled:
         for target in validate_promotions(catalogue, model):
             require_price_for_dollar_limits(job.limits, target)

@@ -19,6 +19,7 @@ from nightloom.config.loading import home_config, job_from, parse_assignment, re
 from nightloom.embedded import prefect_server
 from nightloom.errors import NightloomError, StoreError
 from nightloom.home import home_folder
+from nightloom.memory.backends import check_memory
 from nightloom.providers.client import ModelClient
 from nightloom.providers.messages import Preamble, Request, UserMessage
 from nightloom.providers.raw_events import RawEventBuffer
@@ -69,6 +70,7 @@ def _trials(job: Job) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "store", _try_store
     yield "prefect", _try_prefect
     yield "sandbox", partial(_try_sandbox, job)
+    yield "memory", lambda: check_memory(job, open_store())
 
 
 def _try_model(job: Job, name: str | None) -> str:

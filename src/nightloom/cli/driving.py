@@ -70,6 +70,10 @@ def _drive(
     ):
         if not log.view(Progress).is_finished:
             _run_flow(server, session)
+        elif session.result().memory:
+            from nightloom.agent.remembering import settle_finished
+
+            settle_finished(session)
     result = session.result()
     print_result(result, session.log, as_json=as_json)
     return result.exit_code

@@ -34,6 +34,7 @@ COMMANDS = {
     },
     "Keep": {
         "compact": ("compact:compact", "Compact a session's context now."),
+        "memory": ("memory:app", "See, rebuild, clear or switch what runs remember."),
         "gc": ("gc:gc", "Delete old sessions."),
     },
 }

@@ -48,6 +48,9 @@ def _summary(result: Result, log: SessionLog) -> Iterator[Text]:
     if result.left_out:
         names = one_line(", ".join(result.left_out), 300)
         yield Text(f"  Uncommitted changes were left out: {names}", "yellow")
+    if result.memory and result.memory.status == "degraded":
+        problems = one_line(" ".join(result.memory.problems) or "Retains are unsent.", 500)
+        yield Text(f"  Memory was degraded: {problems}", "yellow")
     yield Text(f"  {effort(result)}", "dim")
     yield Text()
     for purpose, command in _next_commands(result):
