@@ -1,0 +1,1 @@
+"""Importing oh-my-pi's settings and sessions."""
