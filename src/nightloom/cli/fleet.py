@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from nightloom.cli.embedded import ConfiguredServer, PrefectServer, prefect_server
+from nightloom.embedded import ConfiguredServer, PrefectServer, prefect_server
 from nightloom.cli.fleet_view import live_run, print_plan, print_run
 from nightloom.cli.options import AsJson, Assignments
 from nightloom.config.document import Document
