@@ -10,10 +10,10 @@ from prefect.settings import get_current_settings
 from nightloom.agent.beginning import begin_session
 from nightloom.agent.session import Session
 from nightloom.agent.steering import change_from
-from nightloom.embedded import prefect_server
 from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import home_config, job_from, settings_of
+from nightloom.embedded import prefect_server
 from nightloom.errors import BadInput, NightloomError
 from nightloom.fleet.coordinator import Coordinator
 from nightloom.fleet.jobs import opened_job

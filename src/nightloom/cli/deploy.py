@@ -6,11 +6,11 @@ from pathlib import Path
 
 import httpx
 
-from nightloom.embedded import PrefectServer, prefect_server
-from nightloom.embedded.configured import configured_url
 from nightloom.cli.options import Assignments
 from nightloom.config.job import Job
 from nightloom.config.loading import home_config, job_from, parse_assignment, read_settings
+from nightloom.embedded import PrefectServer, prefect_server
+from nightloom.embedded.configured import configured_url
 from nightloom.errors import BadInput, NightloomError
 
 

@@ -4,11 +4,12 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from nightloom.embedded import ConfiguredServer, PrefectServer, prefect_server
 from nightloom.cli.fleet_view import live_run, print_plan, print_run
 from nightloom.cli.options import AsJson, Assignments
 from nightloom.config.document import Document
 from nightloom.config.loading import home_config, job_from, parse_assignment, read_settings
+from nightloom.embedded import PrefectServer, prefect_server
+from nightloom.embedded.configured import ConfiguredServer
 from nightloom.errors import BadInput
 from nightloom.fleet.coordinator import Coordinator
 from nightloom.fleet.jobs import opened_job

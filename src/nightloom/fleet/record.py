@@ -89,7 +89,7 @@ class FleetResult(Record):
 def run_result(store: Store, run: str) -> FleetResult | None:
     """How the run stands now, or None if there is no such run."""
     record = find_run(store, run)
-    return record and fleet_result(record, list(standings(store, record).values()))
+    return fleet_result(record, list(standings(store, record).values())) if record else None
 
 
 def find_run(store: Store, run: str) -> RunRecord | None:
