@@ -15,7 +15,11 @@ from nightloom.agent.steering import read_inbox
 from nightloom.agent.steps import AskModel, Finish, RunTool, Verify, next_step
 from nightloom.config.loading import home_config
 from nightloom.errors import LostSession
+<<<<<<< Updated upstream
 from nightloom.flows.remembering import MemoryHooks
+=======
+from nightloom.fleet.sharing import sharing_with_run
+>>>>>>> Stashed changes
 from nightloom.session.entries.conversation import Prompt
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
@@ -24,6 +28,7 @@ from nightloom.store import open_store
 from nightloom.tasks.checkout import prepare, publish, verify
 from nightloom.tasks.context import check_context, promote_or_compact
 from nightloom.tasks.dashboard import show_session
+from nightloom.tasks.eviction import crash_if_evicted
 from nightloom.tasks.options import retried
 from nightloom.tasks.turn import call_model, run_tool
 from nightloom.tasks.watching import closing_state, watched
@@ -82,6 +87,7 @@ def session_flow(session: str) -> State[Any]:
             SessionLog.load(open_store(), session), home_config()
         )
         stack.enter_context(watched(handle))
+        stack.enter_context(sharing_with_run(handle))
         stack.enter_context(show_session(handle))
         try:
             if handle is not _claimed_here.get():
@@ -90,6 +96,7 @@ def session_flow(session: str) -> State[Any]:
                 conclude(handle)
         except Exception as error:
             end_after(handle, error)
+    crash_if_evicted(handle.stop)
     result = handle.result()
     return closing_state(result.outcome, result.message, result)
 

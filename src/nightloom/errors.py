@@ -27,6 +27,10 @@ class Cancelled(NightloomError):
     outcome = Outcome.CANCELLED
 
 
+class Signalled(Cancelled):
+    """By SIGTERM or SIGINT, which under a worker need not mean that anybody cancelled."""
+
+
 class StoreError(NightloomError):
     """The store is out of reach, or holds something that cannot be read."""
 

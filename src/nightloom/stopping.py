@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import cast
 
-from nightloom.errors import Cancelled, NightloomError
+from nightloom.errors import NightloomError, Signalled
 
 
 class StopSignal:
@@ -51,7 +51,7 @@ class StopSignal:
         def handle(number: int, _frame: object) -> None:
             if self.reason and number == signal.SIGINT:
                 raise KeyboardInterrupt
-            self.stop(Cancelled(f"Stopped by {signal.Signals(number).name}."))
+            self.stop(Signalled(f"Stopped by {signal.Signals(number).name}."))
 
         is_main = threading.current_thread() is threading.main_thread()
         numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()

@@ -1,6 +1,7 @@
 """When a provider may be asked again."""
 
 import time
+from collections.abc import Callable
 
 from nightloom.config.models import Retry
 from nightloom.providers.errors import Failure, ProviderError, retry_delay
@@ -17,6 +18,7 @@ _throttled_until: dict[tuple[str, str], float] = {}
 class Backoff:
     def __init__(self) -> None:
         self.failures = 0
+        self.on_throttled: Callable[[float], None] = lambda seconds: None
         self._billed_failures = 0
         self._not_before = 0.0
 
@@ -36,6 +38,7 @@ class Backoff:
         self._not_before = time.monotonic() + delay
         if error.kind is Failure.THROTTLED:
             _throttled_until[model.base_url, model.id] = self._not_before
+            self.on_throttled(delay)
         return delay
 
     def reset(self) -> None:

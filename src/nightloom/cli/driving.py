@@ -16,6 +16,7 @@ from nightloom.config.document import Document
 from nightloom.config.loading import job_from
 from nightloom.embedded import PrefectServer
 from nightloom.errors import NightloomError
+from nightloom.fleet.repositories import is_fleet
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
 from nightloom.store import open_store
@@ -36,6 +37,11 @@ def drive_job(
         window = {"models": {name: {"contextWindow": context_window}}}
         requests = [*requests, Document("--context-window", window)]
     job = job_from([config, *requests])
+    if is_fleet(job):
+        from nightloom.cli.fleet import drive_fleet
+
+        layers = [config, *requests]
+        return drive_fleet(server, layers, run=session, in_place=in_place, as_json=as_json)
     log = begin_session(open_store(), job, session=session, in_place=in_place)
     return _drive(server, config, log, requests, None, as_json)
 

@@ -17,6 +17,14 @@ COMMANDS = {
         "resume": ("run:resume", "Carry on a session, on this or any other machine."),
         "demo": ("demo:demo", "See a whole run, with a scripted model: no key, no network."),
     },
+    "Fleets": {
+        "plan": ("fleet:plan", "Say what a job would do in each repository, with no model call."),
+        "retry": ("fleet:retry", "Take up the repositories of a run that failed."),
+        "publish": ("fleet:publish", "Open pull requests for the accepted patches of a run."),
+        "stop": ("fleet:stop", "Stop all of a run."),
+        "deploy": ("deploy:deploy", "Put a job and its schedule on a Prefect server."),
+        "trigger": ("trigger:trigger", "Start a deployed job now."),
+    },
     "Look": {
         "list": ("sessions:list_sessions", "List the latest sessions."),
         "show": ("show:show", "Print a session's transcript."),

@@ -32,7 +32,7 @@ def run(
     job
         A job file. Flags win over it.
     repo
-        A path or URL; the default is the current folder. Repeatable.
+        A path or URL, or a file that lists them; the default is the current folder. Repeatable.
     model
         PROVIDER/ID. The default depends on which API key is set.
     context_window
@@ -42,7 +42,7 @@ def run(
     attach
         A text file, such as a CI log, that the model can search. Repeatable.
     session
-        Names the session. If it exists already, it is resumed.
+        Names the session, or the run over several repositories. One that exists is resumed.
     in_place
         Work on the checkout as it stands, not on a clone.
     """

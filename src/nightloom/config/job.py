@@ -1,10 +1,11 @@
 """The schema that config.yml and job files share."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from nightloom.config.context import CompactionSettings, ContextPromotion, FoldSettings
+from nightloom.config.fleet import Rollout, Schedule
 from nightloom.config.memory import HindsightSettings, LocalMemorySettings, MemorySettings
 from nightloom.config.models import Effort, ModelRoles, ModelSettings, ProviderSettings, Retry
 from nightloom.config.section import Name, NonBlank, OneOrMore, Section
@@ -58,7 +59,9 @@ class Job(Section):
     task: OneOrMore = ()
     """The prompt, or a list of prompts that run one after another."""
     repos: OneOrMore = ()
-    """Paths or URLs of git repositories. The default is the current folder."""
+    """Paths or URLs of git repositories, or files that list them. Default: the current folder."""
+    overrides: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Settings for some repositories, by the end of their path or URL: `web` or `acme/*`."""
     ref: NonBlank | None = None
     """The branch, tag or commit to start from. The default is the repository's HEAD."""
     attach: OneOrMore = ()
@@ -78,6 +81,8 @@ class Job(Section):
     env: OneOrMore = ()
     """Names of further variables that commands may see."""
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+    rollout: Rollout = Field(default_factory=Rollout)
+    schedule: Schedule = Field(default_factory=Schedule)
 
     tools: OneOrMore = ()
     """More tools: `render_mermaid`, or a Python function as `package.module:name`."""

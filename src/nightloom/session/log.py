@@ -39,6 +39,8 @@ class SessionLog:
         self.keys = SessionKeys(session)
         self.mask = mask
         self.entries: list[Entry] = []
+        self.watchers: list[Callable[[Entry], None]] = []
+        """Each is called with what `append` has stored."""
         self._projections: dict[type[Any], tuple[Any, int]] = {}
         self._lock = threading.RLock()
         self._writer = ThreadPoolExecutor(1, "log-writer")
@@ -87,6 +89,8 @@ class SessionLog:
             self._last_write = self._writer.submit(self._write, entry)
             self.flush()
             self.entries.append(cast(Entry, entry))
+            for watcher in self.watchers:
+                watcher(self.entries[-1])
             return entry
 
     def append_behind(self, entry: E, complete: Callable[[E], E]) -> E:
