@@ -15,11 +15,8 @@ from nightloom.agent.steering import read_inbox
 from nightloom.agent.steps import AskModel, Finish, RunTool, Verify, next_step
 from nightloom.config.loading import home_config
 from nightloom.errors import LostSession
-<<<<<<< Updated upstream
-from nightloom.flows.remembering import MemoryHooks
-=======
 from nightloom.fleet.sharing import sharing_with_run
->>>>>>> Stashed changes
+from nightloom.flows.remembering import MemoryHooks
 from nightloom.session.entries.conversation import Prompt
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
