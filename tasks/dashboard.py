@@ -4,6 +4,7 @@ Every call is made on a thread of its own, so a server that is away holds up no 
 """
 
 import logging
+import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -57,7 +58,9 @@ def show_session(session: Session) -> Iterator[None]:
 
     def draw(is_last: bool) -> None:
         if is_last and has_ended():
-            closing.show(artifacts.closing(session), "Receipt")
+            # The Artifacts page has a card for each key, and a fleet's sessions would flood it.
+            key = None if start.run else _key(f"receipt {labels['job'] or ''} {labels['repo']}")
+            closing.show(artifacts.closing(session), text(run.name), key)
         progress.show(*artifacts.progress(session))
 
     with _redrawn(draw, PROGRESS_SECONDS, first=name):
@@ -72,11 +75,12 @@ def show_session(session: Session) -> Iterator[None]:
 def show_fleet() -> Iterator[Callable[[FleetResult], None]]:
     """Gives a function to call with the run's standing. The latest is drawn every few seconds."""
     latest: deque[FleetResult] = deque(maxlen=1)
-    overview, share = _Artifact("markdown", key="nightloom-fleet"), _Artifact("progress")
+    overview, share = _Artifact("markdown"), _Artifact("progress")
 
     def draw(_is_last: bool) -> None:
         for fleet in list(latest):
-            overview.show(artifacts.fleet_overview(fleet), text(fleet.name or fleet.run))
+            key = _key(f"fleet {fleet.name or ''}")
+            overview.show(artifacts.fleet_overview(fleet), text(fleet.message), key)
             share.show(*artifacts.fleet_progress(fleet))
 
     with _redrawn(draw, FLEET_SECONDS):
@@ -86,20 +90,26 @@ def show_fleet() -> Iterator[Callable[[FleetResult], None]]:
 class _Artifact:
     """One artifact of the current flow run, created when first shown and then edited."""
 
-    def __init__(self, kind: str, key: str | None = None) -> None:
-        self._client, run = current_run()
-        self._blank = ArtifactCreate(type=kind, key=key, flow_run_id=run.id)
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
         self._id: UUID | None = None
         self._shown: ArtifactUpdate | None = None
 
-    def show(self, data: str | float, description: str) -> None:
+    def show(self, data: str | float, description: str, key: str | None = None) -> None:
+        client, run = current_run()
         content = ArtifactUpdate(data=data, description=description)
         if self._id is None:
-            new = self._blank.model_copy(update={"data": data, "description": description})
-            self._id = self._client.create_artifact(new).id
+            new = ArtifactCreate(
+                type=self._kind, key=key, flow_run_id=run.id, data=data, description=description
+            )
+            self._id = client.create_artifact(new).id
         elif content != self._shown:
-            self._client.update_artifact(self._id, content)
+            client.update_artifact(self._id, content)
         self._shown = content
+
+
+def _key(words: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", words.lower()))
 
 
 @contextmanager

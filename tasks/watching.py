@@ -62,7 +62,7 @@ def quiet_tasks(mask: Callable[[str], str]) -> Iterator[None]:
 
 def _is_worth_reading(record: logging.LogRecord) -> bool:
     mask = _mask.get()
-    if mask is None or record.module != "task_engine":
+    if mask is None:
         return True
     error = record.exc_info[1] if record.exc_info else None
     if error is None:

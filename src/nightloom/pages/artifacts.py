@@ -10,7 +10,7 @@ from nightloom.fleet.record import FleetResult
 from nightloom.pages.charts import context_chart, timeline_of
 from nightloom.pages.standing import Row, rows_of, state_of
 from nightloom.report.markdown import block, code, receipt, shortened, table, text
-from nightloom.report.wording import repo_name
+from nightloom.report.wording import memory_warning, repo_name
 from nightloom.session.entries.lifecycle import Baseline, Patch
 from nightloom.session.excerpts import head_and_tail, one_line
 from nightloom.session.progress import Progress
@@ -47,6 +47,8 @@ def closing(session: Session) -> str:
 def _closing(session: Session) -> Iterator[str]:
     log, result = session.log, session.result()
     yield receipt(result, log.start.job["task"])
+    if warning := memory_warning(result):
+        yield text(warning)
     if (timeline := timeline_of(log.entries)).tokens:
         chart = base64.b64encode(context_chart(timeline, CHART_WIDTH).encode()).decode()
         yield f"![Tokens in context, by turn](data:image/svg+xml;base64,{chart})"

@@ -23,6 +23,7 @@ _templates.filters.update(
     number="{:,}".format,
     check_word=wording.CHECK_WORDS.get,
     cost=wording.cost,
+    memory_warning=wording.memory_warning,
     repo_name=wording.repo_name,
 )
 

@@ -42,3 +42,10 @@ def session_title(start: Start) -> str:
 
 def lines_changed(result: Result) -> str:
     return f"+{result.lines_added:,} −{result.lines_removed:,}"
+
+
+def memory_warning(result: Result) -> str | None:
+    if not result.memory or result.memory.status != "degraded":
+        return None
+    problems = " ".join(result.memory.problems) or "Retains are unsent."
+    return f"Memory was degraded: {one_line(problems, 500)}"

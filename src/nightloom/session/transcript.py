@@ -21,7 +21,7 @@ from nightloom.session.entries.lifecycle import (
     Steer,
     Verdict,
 )
-from nightloom.session.entries.memory import MemoryProblem, MemorySwitch, Recall
+from nightloom.session.entries.memory import MemoryProblem, MemorySwitch, Recall, Retain
 
 PROMPT_TITLES = {
     "task": "task",
@@ -93,9 +93,11 @@ def _marked(sign: str, text: str) -> str:
 def _memory(entry: Entry) -> tuple[str, str] | None:
     match entry:
         case MemorySwitch():
-            return f"memory · {entry.backend}", ""
+            return " · ".join(filter(None, ("memory", entry.backend, entry.bank))), ""
         case Recall():
-            return "recalled", entry.text
+            return "recalled" if entry.text else "nothing recalled", entry.text
+        case Retain():
+            return f"memory · retaining up to entry {entry.through}", ""
         case MemoryProblem():
             return f"memory · {entry.step} failed", entry.message
     return None

@@ -1,0 +1,130 @@
+import re
+from pathlib import Path
+
+from nightloom.outcomes import Outcome
+from nightloom.pages import report
+from nightloom.pages.charts import context_chart, timeline_of
+from nightloom.pages.diffs import parse_diff
+from nightloom.scripted import bash
+from nightloom.session.entries.context import Compaction, Fold
+from nightloom.session.entries.lifecycle import Claim
+from nightloom.store import open_store
+from tests.report import stored
+from tests.support.repos import commit_files, git
+
+SCRIPT = "<script>alert(1)</script>"
+
+
+def page(cli, name="s"):
+    done = cli("report", name, "--output", "-")
+    assert done.code == 0, done.err
+    return done.out
+
+
+def test_the_page_goes_to_a_file_whose_path_is_printed(cli, home, tmp_path):
+    stored.end(stored.begin())
+    path = Path(cli("report", "s").out.strip())
+    assert path.is_relative_to(home)
+    assert "+RATE = 2" in path.read_text()
+    assert cli("report", "s", "-o", tmp_path / "new/a.html").out == f"{tmp_path}/new/a.html\n"
+    assert "give --output a file" in cli("report", "s", "-o", tmp_path).err
+    assert cli("report", "absent").code == 2
+
+
+def test_markup_from_any_source_stays_text(cli):
+    log = stored.begin(repo="/repos/<img src=x>", task=SCRIPT)
+    stored.turn(log, SCRIPT)
+    stored.reply(log, SCRIPT)
+    log.append(
+        Compaction(
+            method="handoff",
+            reason=SCRIPT,
+            summary=SCRIPT,
+            first_kept=2,
+            tokens_before=2,
+            tokens_after=1,
+        )
+    )
+    stored.end(log, Outcome.BLOCKED, SCRIPT, rate=SCRIPT)
+    html = page(cli)
+    assert "<script" not in html and "<img" not in html
+    assert html.count("&lt;script&gt;") >= 8
+
+
+def test_the_transcript_is_in_display_order(cli):
+    log = stored.begin()
+    stored.turn(log, "ARCHIVED")
+    kept = stored.turn(log, "KEPT")
+    sizes = {"tokens_before": 2, "tokens_after": 1}
+    log.append(
+        Compaction(method="handoff", reason="", summary="SUMMARY", first_kept=kept.id - 1, **sizes)
+    )
+    stored.turn(log, "LATER")
+    stored.end(log)
+    for text in (page(cli), cli("show", "s").out):
+        order = dict.fromkeys(re.findall("ARCHIVED|KEPT|SUMMARY|LATER", text))
+        assert list(order) == ["KEPT", "SUMMARY", "LATER"]
+
+
+def test_a_session_that_has_not_ended_is_not_given_an_outcome(cli):
+    log = stored.begin()
+    assert "<title>waiting" in page(cli)
+    log.append(Claim(writer="w", host="h", at="2020-01-01T00:00:00Z"))
+    assert "<title>interrupted" in page(cli)
+    log.append(Claim(writer="w", host="h"))
+    assert "<title>running" in page(cli)
+
+
+def test_a_killed_sessions_diff_comes_from_its_checkpoints(run, cli, repo):
+    done = run([bash("echo 'RATE = 2' > app.py")], limits={"turns": 1})
+    log = done.log
+    open_store().delete(log.keys.entry(e.id) for e in log.entries if e.type in ("patch", "end"))
+    assert "+RATE = 2" in page(cli, done.session)
+    repo.rename(repo.with_name("moved"))
+    assert "The diff cannot be shown" in page(cli, done.session)
+
+
+def test_only_the_longest_texts_are_cut_when_the_page_is_full(cli, monkeypatch):
+    monkeypatch.setattr(report, "TRANSCRIPT_CHARS", 10_000)
+    log = stored.begin()
+    for output in ("a" * 3000, "b" * 50_000):
+        stored.turn(log, output)
+    html = page(cli)
+    assert "a" * 3000 in html
+    assert html.count("characters cut") == 1
+    assert len(html) < 30_000
+
+
+def test_a_long_chart_keeps_its_peak_and_every_fold():
+    log = stored.begin()
+    for number in range(300):
+        stored.reply(log, "Hm.", tokens=80_000 if number == 151 else 1000)
+        if number % 100 == 0:
+            log.append(Fold(through=1, reason="it pays"))
+    chart = context_chart(timeline_of(log.entries), width=300)
+    points = re.search(r'<polyline points="(.*?)"', chart)[1].split()
+    assert len(points) < 150
+    assert len({point.split(",")[1] for point in points}) == 2
+    assert chart.count('class="fold"') == 3
+
+
+def test_a_diff_names_unusual_renamed_and_binary_files(repo):
+    commit_files(repo, {"café x.sql": "a\n-- b\n", "old.txt": "one\ntwo\n"})
+    git(repo, "mv", "old.txt", "a much longer name.txt")
+    commit_files(repo, {"café x.sql": "a\n++ c\n", "logo.bin": b"\0\1"})
+    patch = git(repo, "-c", "core.quotePath=true", "diff", "-M", "--binary", "HEAD~").encode()
+    files = {file.path: file for file in parse_diff(patch, 10_000).files}
+    assert list(files) == ["a much longer name.txt", "café x.sql", "logo.bin"]
+    assert files["café x.sql"].lines[-2:] == [("del", 2, "--- b"), ("add", 2, "+++ c")]
+    assert files["logo.bin"].lines[-1].text == "binary file"
+    assert parse_diff(patch, 100).is_cut
+
+
+def test_a_run_shows_failures_by_cause_and_then_every_diff(cli):
+    good, bad = (Outcome.VERIFIED, "Fine."), (Outcome.SETUP_FAILED, SCRIPT)
+    stored.fleet([good, bad, None, bad])
+    html = page(cli, "night")
+    assert "<script" not in html
+    assert '<div class="meta">r1, r3</div>' in html
+    assert re.findall(r"<b>(r\d)</b>", html) == ["r1", "r3", "r0", "r2"]
+    assert re.findall(r"\+RATE = (\d+)", html) == ["101", "103", "100"]
