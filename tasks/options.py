@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from prefect import State, Task
+from prefect import State, Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
 
 from nightloom.agent.asking import TryAgain
@@ -48,7 +48,11 @@ def retried(task: Task[P, R], session: Session) -> Task[P, R]:
 @cache
 def _with_retries(task: Task[..., Any], retries: int) -> Task[..., Any]:
     def asks_for_it(task: Any, task_run: Any, state: State[Any]) -> bool:
-        return isinstance(state.data, TryAgain)
+        if isinstance(state.data, TryAgain):
+            return True
+        # Prefect does not log a failure whose retry is declined.
+        get_run_logger().error("The task failed.", exc_info=state.data)
+        return False
 
     return task.with_options(retries=retries, retry_condition_fn=asks_for_it)
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from prefect import get_client
-from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterName
+from prefect.client.schemas.filters import FlowRunFilter
 
 from nightloom.agent import compaction
 from nightloom.errors import StoreError
@@ -12,6 +12,7 @@ from nightloom.scripted import Step, bash, call, say
 from nightloom.session.entries.context import Compaction, Fold
 from nightloom.session.entries.conversation import Aside, ToolResult
 from tests.support.bench import enforcing, model, source_text
+from tests.support.dashboard import flow_run_of
 from tests.support.repos import commit_files
 from tests.support.runs import wait_for
 
@@ -34,7 +35,7 @@ def reading(count):
 
 
 def summarise_states(session):
-    runs = FlowRunFilter(name=FlowRunFilterName(any_=[session]))
+    runs = FlowRunFilter(id={"any_": [flow_run_of(session).id]})
     with get_client(sync_client=True) as client:
         tasks = client.read_task_runs(flow_run_filter=runs)
     return sorted(task.state_name for task in tasks if task.name.endswith("summarise"))

@@ -10,7 +10,7 @@ from rich.text import Text
 from nightloom.errors import NightloomError
 from nightloom.figures import counted
 from nightloom.outcomes import Outcome
-from nightloom.report.wording import CHECK_WORDS, effort
+from nightloom.report.wording import CHECK_WORDS, effort, memory_warning
 from nightloom.secrets import Secrets
 from nightloom.session.entries.lifecycle import Patch
 from nightloom.session.excerpts import one_line, printable
@@ -48,9 +48,8 @@ def _summary(result: Result, log: SessionLog) -> Iterator[Text]:
     if result.left_out:
         names = one_line(", ".join(result.left_out), 300)
         yield Text(f"  Uncommitted changes were left out: {names}", "yellow")
-    if result.memory and result.memory.status == "degraded":
-        problems = one_line(" ".join(result.memory.problems) or "Retains are unsent.", 500)
-        yield Text(f"  Memory was degraded: {problems}", "yellow")
+    if warning := memory_warning(result):
+        yield Text(f"  {warning}", "yellow")
     yield Text(f"  {effort(result)}", "dim")
     yield Text()
     for purpose, command in _next_commands(result):
