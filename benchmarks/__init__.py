@@ -1,0 +1,1 @@
+"""Timings of every interface. docs/benchmarks.md has the method and the current figures."""
