@@ -27,6 +27,7 @@ from nightloom.tasks.context import check_context, promote_or_compact
 from nightloom.tasks.dashboard import show_session
 from nightloom.tasks.eviction import crash_if_evicted
 from nightloom.tasks.options import retried
+from nightloom.tasks.tools import add_tools
 from nightloom.tasks.turn import call_model, run_tool
 from nightloom.tasks.watching import closing_state, watched
 
@@ -36,6 +37,7 @@ _claimed_here: ContextVar[Session | None] = ContextVar("claimed_here", default=N
 def work(session: Session, memory: MemoryHooks) -> Finish:
     """Do what the log says is next. A resumed session takes no other path."""
     prepare(session)
+    add_tools(session)
     while True:
         match next_step(session.log, session.job):
             case Prompt() as prompt:

@@ -25,7 +25,7 @@ def prepare_checkout(session: Session) -> None:
     if base := log.latest(Base):
         session.workspace.restore(checkpoints_in(log.entries), log.blob, base.checkpoint)
     else:
-        _record_base(session, source)
+        _record_base(session)
     baseline = log.latest(Baseline)
     if baseline and log.view(Progress).last:
         _set_up(session)
@@ -69,20 +69,22 @@ def open_shell(session: Session, scratch: Path, settings: SandboxSettings) -> Sh
     )
 
 
-def _record_base(session: Session, source: Source) -> None:
-    workspace = session.workspace
+def base_of(workspace: Workspace) -> Base:
     file, instructions = workspace.instructions() or (None, "")
-    session.log.append(
-        Base(
-            commit=workspace.base,
-            branch=workspace.branch,
-            identity=source.identity,
-            instructions_file=file,
-            instructions=instructions,
-            left_out=workspace.left_out,
-            checkpoint=workspace.start,
-        )
+    return Base(
+        commit=workspace.base,
+        branch=workspace.branch,
+        identity=workspace.source.identity,
+        instructions_file=file,
+        instructions=instructions,
+        left_out=workspace.left_out,
+        checkpoint=workspace.start,
     )
+
+
+def _record_base(session: Session) -> None:
+    workspace = session.workspace
+    session.log.append(base_of(workspace))
     if workspace.left_out:
         session.note(f"uncommitted changes are left out: {', '.join(workspace.left_out)}")
 

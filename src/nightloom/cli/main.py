@@ -37,6 +37,7 @@ COMMANDS = {
     "Set up": {
         "doctor": ("doctor:doctor", "Try the model, store, Prefect, sandbox, forge and memory."),
         "init": ("authoring:init", "Write a commented job file to start from."),
+        "import": ("importing:import_file", "Take over settings or a session from oh-my-pi."),
         "schema": ("authoring:schema", "Print the JSON Schema of a job file."),
         "completion": ("main:completion", "Print a completion script for bash, zsh or fish."),
     },

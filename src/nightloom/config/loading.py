@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails, to_jsonable_python
 from nightloom.config.document import Document, KeyPath, read_document, read_value
 from nightloom.config.job import Job
 from nightloom.config.models import ModelSettings
+from nightloom.config.omp.settings import accept_omp
 from nightloom.config.reference import json_schema, variants
 from nightloom.config.rewriting import migrate
 from nightloom.config.section import as_list
@@ -106,7 +107,7 @@ def read_settings(path: Path) -> Document:
         return str(path.absolute().parent / Path(item.strip()).expanduser())
 
     # A job file may belong to a repository, so only the home's config is rewritten.
-    document = migrate(read_document(path), path if path == config_file() else None)
+    document = migrate(accept_omp(read_document(path)), path if path == config_file() else None)
     for key in ("repos", "attach"):
         if key in document.values:
             document.values[key] = [beside(item) for item in as_list(document.values[key])]
