@@ -80,3 +80,4 @@ def settle_finished(session: Session) -> None:
             if isinstance(memory, HindsightMemory) and state.backend == backend:
                 memory.queue(log, len(log.entries))
             memory.settle(log)
+            session.note("memory now has all that this session owed it")

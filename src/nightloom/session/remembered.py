@@ -55,9 +55,12 @@ def memory_result(log: SessionLog) -> MemoryResult | None:
     if not log.latest(MemorySwitch):
         return None
     state = log.view(Remembered)
+    steps: dict[str, list[str]] = {}
+    for step, message in state.problems.items():
+        steps.setdefault(message, []).append(step)
     return MemoryResult(
         backend=state.backend,
         status="degraded" if state.problems or state.unsent else "ok",
-        problems=tuple(dict.fromkeys(state.problems.values())),
+        problems=tuple(f"Could not {' or '.join(failed)}. {why}" for why, failed in steps.items()),
         unsent_retains=len(state.unsent),
     )

@@ -141,7 +141,10 @@ class HindsightMemory(Memory):
 
     def clear(self) -> None:
         super().clear()
-        for document in list(self._documents([self._tag])):
+        documents = list(self._documents([self._tag]))
+        if not documents:
+            self.check()  # A wrong address answers 404 just as a missing bank does.
+        for document in documents:
             self._ask("DELETE", "documents", document.id)
 
     def stats(self) -> Json:
@@ -149,11 +152,13 @@ class HindsightMemory(Memory):
             query = {"tags": [self._tag, *tags], "tags_match": "all_strict", "limit": 1}
             return int(self._ask("GET", "documents", **query).get("total", 0))
 
+        if not (documents := count()):
+            self.check()
         return {
             "location": self.settings.api_url,
             "bank": self.bank,
             "tag": self._tag,
-            "documents": count(),
+            "documents": documents,
             **{kind: count(STANDING_TAG + kind) for kind in get_args(Standing)},
             "unsentRetains": sum(len(log.view(Remembered).unsent) for log in self.debtors()),
         }
