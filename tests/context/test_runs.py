@@ -12,7 +12,7 @@ from nightloom.scripted import Step, bash, call, say
 from nightloom.session.entries.context import Compaction, Fold
 from nightloom.session.entries.conversation import Aside, ToolResult
 from tests.support.bench import enforcing, model, source_text
-from tests.support.dashboard import flow_run_of
+from tests.support.dashboard import flow_runs_of
 from tests.support.repos import commit_files
 from tests.support.runs import wait_for
 
@@ -35,7 +35,7 @@ def reading(count):
 
 
 def summarise_states(session):
-    runs = FlowRunFilter(id={"any_": [flow_run_of(session).id]})
+    runs = FlowRunFilter(id={"any_": [run.id for run in flow_runs_of(session)]})
     with get_client(sync_client=True) as client:
         tasks = client.read_task_runs(flow_run_filter=runs)
     return sorted(task.state_name for task in tasks if task.name.endswith("summarise"))

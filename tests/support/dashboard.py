@@ -7,11 +7,15 @@ from prefect.client.schemas.sorting import FlowRunSort
 from tests.support.runs import wait_for
 
 
-def flow_run_of(session):
-    """The latest flow run on a session."""
+def flow_runs_of(session):
+    """The latest first."""
     with get_client(sync_client=True) as client:
         runs = client.read_flow_runs(sort=FlowRunSort.START_TIME_DESC)
-    return next(run for run in runs if run.parameters.get("session") == session)
+    return [run for run in runs if run.parameters.get("session") == session]
+
+
+def flow_run_of(session):
+    return flow_runs_of(session)[0]
 
 
 def task_runs_of(session, count):
