@@ -1,6 +1,5 @@
 """Adding oh-my-pi's settings to the home's config.yml."""
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -66,28 +65,29 @@ def _read(file: Path) -> Draft:
     draft.ignored += translate(draft.document)
     migrate(draft.document)
     draft.ignore("hindsight", "apiToken", why="put it in HINDSIGHT_API_TOKEN")
-    # A later oh-my-pi has more keys, and users may name roles of their own.
-    for key in draft.keys():
-        section: Any = {field.alias: field.annotation for field in Job.model_fields.values()}.get(
-            key
-        )
+    _drop_unknown_keys(draft)
+    return draft
+
+
+def _drop_unknown_keys(draft: Draft) -> None:
+    """A later oh-my-pi has more keys, and its users may name roles of their own."""
+    kinds = {field.alias: field.annotation for field in Job.model_fields.values()}
+    for key in draft.names():
         if key not in SHARED:
             draft.ignore(key)
-        elif key == "providers":
-            for name in draft.keys(key):
-                if not isinstance(draft.get(key, name), dict):
-                    draft.ignore(key, name)
-        elif fields := getattr(section, "model_fields", None):
-            for name in sorted(set(draft.keys(key)) - {field.alias for field in fields.values()}):
+        elif fields := getattr(kinds[key], "model_fields", None):
+            for name in sorted(set(draft.names(key)) - {each.alias for each in fields.values()}):
                 draft.ignore(key, name)
-    return draft
+    for name in draft.names("providers"):
+        if not isinstance(draft.get("providers", name), dict):
+            draft.ignore("providers", name)
 
 
 def _drop_secrets(draft: Draft) -> None:
     secrets = Secrets.from_environment()
-    for name in draft.keys("providers"):
+    for name in draft.names("providers"):
         url = draft.get("providers", name, "baseUrl") or ""
-        if "?" in url or secrets_among({"url": url}) or secrets.find(json.dumps(url)):
+        if "?" in url or secrets_among({"url": url}) or secrets.find(url):
             draft.ignore("providers", name, why="its address may hold a key")
 
 
@@ -108,10 +108,10 @@ def _drop_unknown_models(draft: Draft, catalogue: Catalogue) -> None:
         except BadInput:
             return False
 
-    for role in draft.keys("modelRoles"):
+    for role in draft.names("modelRoles"):
         if not is_known(name := draft.get("modelRoles", role)):
             draft.ignore("modelRoles", role, why=f"{name} is unknown here")
-    for name in draft.keys("models"):
+    for name in draft.names("models"):
         target = draft.get("models", name, "contextPromotionTarget")
         if target and not (is_known(target) or is_known(f"{name.partition('/')[0]}/{target}")):
             draft.ignore("models", name, "contextPromotionTarget", why=f"{target} is unknown here")

@@ -23,7 +23,7 @@ class Draft:
             value = value.get(key) if isinstance(value, dict) else None
         return value
 
-    def keys(self, *path: str) -> list[str]:
+    def names(self, *path: str) -> list[str]:
         return list(group) if isinstance(group := self.get(*path), dict) else []
 
     def put(self, value: Any, *path: str) -> None:

@@ -21,7 +21,7 @@ ENDPOINT = ("api", "baseUrl")
 
 
 def translate_providers(draft: Draft) -> None:
-    for name in draft.keys("providers"):
+    for name in draft.names("providers"):
         if isinstance(draft.get("providers", name), dict):
             _provider(draft, name)
 

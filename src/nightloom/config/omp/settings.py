@@ -28,10 +28,10 @@ def accept_omp(document: Document) -> Document:
 def translate(document: Document) -> list[str]:
     """Change the document, and return the settings that Nightloom has no use for."""
     draft = Draft(document)
-    for key in draft.keys():
+    for key in draft.names():
         if "." in key and key.partition(".")[0] in DOTTED_GROUPS:
             draft.put(draft.remove(key), *key.split("."))
-    for key in draft.keys():
+    for key in draft.names():
         if key in keys.GROUPS and isinstance(draft.get(key), dict):
             draft.ignore(key)
     for path in keys.KEYS:
