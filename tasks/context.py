@@ -43,4 +43,7 @@ def summarise(session: Session, ask: "partial[Answer]") -> State[Any]:
 def ask_for_summary(session: Session, model: Model, request: Request) -> str:
     # Prefect walks through a task's arguments, but not into a function.
     ask = partial(ask_aside, session, "summary", model, request)
-    return str(retried(summarise, session)(session, ask))
+    try:
+        return str(retried(summarise, session)(session, ask))
+    except TryAgain as error:  # The retries ran out.
+        raise NoSummary(str(error)) from None

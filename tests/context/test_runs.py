@@ -90,9 +90,11 @@ def test_huge_output_and_a_small_summariser_after_a_promotion(run_in):
     assert not done.provider.rejections
 
 
-def test_bad_summaries_are_billed_and_refused_and_output_is_folded_instead(run_in):
+@pytest.mark.parametrize("attempts", [1, 4])
+def test_bad_summaries_are_billed_and_refused_and_output_is_folded_instead(run_in, attempts):
     bad = [say(" \n"), Step(reasoning="Hm."), bash("touch ran"), say("Cut o", stop="length")]
-    done = run_in({"anthropic/a": model(12_000)}, reading(15), aside=bad, compaction=SUMMARISING)
+    settings = {"compaction": SUMMARISING, "retry": {"attempts": attempts}}
+    done = run_in({"anthropic/a": model(12_000)}, reading(15), aside=bad, **settings)
     asides = done.log.every(Aside)
     assert done.outcome == "no-change"
     assert len(asides) == sum(request.is_aside for request in done.requests) >= 4
