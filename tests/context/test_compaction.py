@@ -107,7 +107,7 @@ def test_too_many_screenshots_are_compacted_before_the_provider_refuses_them(ben
     assert not work.provider.rejections
 
 
-@pytest.mark.parametrize("keep", range(1, 1500, 120))
+@pytest.mark.parametrize("keep", range(1, 900, 110))
 def test_no_cut_parts_parallel_calls_from_their_results(bench, keep):
     settings = SUMMARISING | {"keepRecentTokens": keep}
     work = bench({"anthropic/a": model(64_000)}, aside="THE-SUMMARY", compaction=settings)

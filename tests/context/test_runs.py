@@ -90,17 +90,22 @@ def test_huge_output_and_a_small_summariser_after_a_promotion(run_in):
     assert not done.provider.rejections
 
 
-@pytest.mark.parametrize("attempts", [1, 4])
-def test_bad_summaries_are_billed_and_refused_and_output_is_folded_instead(run_in, attempts):
+def test_bad_summaries_are_billed_and_refused_and_output_is_folded_instead(run_in):
     bad = [say(" \n"), Step(reasoning="Hm."), bash("touch ran"), say("Cut o", stop="length")]
-    settings = {"compaction": SUMMARISING, "retry": {"attempts": attempts}}
-    done = run_in({"anthropic/a": model(12_000)}, reading(15), aside=bad, **settings)
+    done = run_in({"anthropic/a": model(12_000)}, reading(15), aside=bad, compaction=SUMMARISING)
     asides = done.log.every(Aside)
     assert done.outcome == "no-change"
     assert len(asides) == sum(request.is_aside for request in done.requests) >= 4
     assert all(aside.text is None and aside.cost_usd > 0 for aside in asides)
     assert done.log.every(Fold)
     assert not done.json["compactions"]
+
+
+def test_output_is_folded_when_the_retries_for_a_summary_run_out(run_in):
+    settings = {"compaction": SUMMARISING, "retry": {"attempts": 1}}
+    done = run_in({"anthropic/a": model(8000)}, reading(5), [say("C", stop="length")], **settings)
+    assert done.outcome == "no-change"
+    assert "no summary" in done.log.latest(Fold).reason
 
 
 def test_a_summary_is_retried_and_not_paid_for_again_after_a_crash(run_in, cli, monkeypatch):

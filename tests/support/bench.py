@@ -6,6 +6,7 @@ The log, the context engine, the encoders and HTTP are real. Prefect and the wor
 import io
 import itertools
 import random
+from types import SimpleNamespace
 
 from PIL import Image as Picture
 
@@ -81,7 +82,7 @@ class Bench:
         job = {"task": [task], "models": models, "limits": {"usd": 1000}} | settings
         log.append(Start(session=log.session, repo="/repo", model=next(iter(models)), job=job))
         log.append(Prompt(text=task, origin="task"))
-        self.session = Session(log)
+        self._open(log)
 
     @property
     def log(self):
@@ -97,7 +98,7 @@ class Bench:
 
     def resume(self):
         self.close()
-        self.session = Session(SessionLog.load(self.store, self.log.session))
+        self._open(SessionLog.load(self.store, self.log.session))
 
     def close(self):
         self.session.resources.close()
@@ -135,6 +136,10 @@ class Bench:
 
     def compact(self, method):
         return compact_now(self.session, method, self._summarise)
+
+    def _open(self, log):
+        self.session = Session(log)
+        self.session.workspace = SimpleNamespace(is_large=False)
 
     def _summarise(self, model, request):
         if text := ask_aside(self.session, "summary", model, request).text:
