@@ -1,0 +1,1 @@
+../src/nightloom/fleet/automations.yaml
