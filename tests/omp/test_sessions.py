@@ -113,7 +113,7 @@ def test_a_summary_replaces_what_it_covers_but_the_task_stays(take):
     done = take("soft.jsonl")
 
     assert "three listings were read" in seen(done) and "Set the rate to 2," in seen(done)
-    assert "Listing 4" not in seen(done) and "Listing 5" in seen(done)
+    assert "Listing 5" not in seen(done) and "Listing 6" in seen(done)
     assert any("4599" in result.text for result in done.log.every(ToolResult))
 
 
@@ -133,7 +133,7 @@ def test_version_1_has_no_ids_and_counts_entries(take):
             line.pop(key, None)
     context = seen(take(lines))
 
-    assert "Listing 4" not in context and "Listing 5" in context
+    assert "Listing 5" not in context and "Listing 6" in context
 
 
 def test_only_the_latest_branch_since_a_clear_is_taken(take):

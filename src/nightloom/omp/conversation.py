@@ -188,4 +188,5 @@ def _others(message: Message) -> Iterator[str]:
 
 
 def _text(content: Sequence[Block]) -> str:
-    return "\n".join(block.text for block in content if block.type == "text").strip()
+    text = "\n".join(block.text for block in content if block.type == "text")
+    return text.encode(errors="replace").decode().strip()  # JavaScript may cut an emoji in half.

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import product
 from typing import Any
 
 from nightloom.config.omp import keys
@@ -29,10 +30,9 @@ def translate_providers(draft: Draft) -> None:
 def _provider(draft: Draft, name: str) -> None:
     at, provider = ("providers", name), draft.get("providers", name)
     models = _models(draft, name)
-    for key in ENDPOINT:
-        for model in models.values():
-            if key in model:
-                provider.setdefault(key, model[key])
+    for key, model in product(ENDPOINT, models.values()):
+        if key in model:
+            provider.setdefault(key, model[key])
     if provider.get("api") in OTHER_APIS or provider.get("auth") == "oauth":
         draft.ignore(*at, why="its API or its login is not supported")
         return
