@@ -1,0 +1,134 @@
+"""Where a session stands with its forge: whether its work is wanted, and where it would go."""
+
+import hashlib
+import re
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from nightloom.agent.session import Session
+from nightloom.agent.steps import Finish
+from nightloom.errors import BadInput, NightloomError
+from nightloom.forge.access import open_forge
+from nightloom.forge.base import Forge, PullRequest
+from nightloom.outcomes import Outcome
+from nightloom.session.entries.forge import Push
+from nightloom.session.entries.lifecycle import Base
+from nightloom.workspace.branch import fetch_tip, may_replace
+from nightloom.workspace.git import GitError
+from nightloom.workspace.source import Source
+
+SLUG_CHARS = 40
+
+
+@dataclass(frozen=True)
+class Standing:
+    branch: str
+    tip: str | None
+    pull: PullRequest | None
+    objection: Finish | None = None
+
+
+def forge_of(session: Session) -> AbstractContextManager[Forge]:
+    source, base = Source.parse(session.job.repos[0]), session.log.latest(Base)
+    if base and source.identity != base.identity:
+        raise BadInput(
+            f"The origin of {source.location} is no longer {base.identity}: set it back."
+        )
+    return open_forge(
+        source, session.job, session.stop, on_token=session.keep_secret, note=session.note
+    )
+
+
+def reason_not_to_work(session: Session) -> Finish | None:
+    """Asked before anything is spent. Raises if the result could not be published."""
+    job = session.job
+    if not job.uses_forge:
+        return None
+    with session.stop.passed_on_to(session.git_stop), forge_of(session) as forge:
+        standing = standing_of(session, forge)
+        if not standing.objection:
+            if not job.fix.target:
+                base_branch(session, forge)
+            _require_right_to_push(session, forge, standing.branch)
+        return standing.objection
+
+
+def standing_of(session: Session, forge: Forge) -> Standing:
+    if target := session.job.fix.target:
+        return _standing_of_fix(session, forge, forge.pull_request(target.number))
+    branch, workspace = f"nightloom/{job_name(session)}", session.workspace
+    pull = forge.latest_from(branch)
+    tip = fetch_tip(workspace.repository, forge.git_url, branch)
+    state, url = (pull.state, pull.url) if pull else (None, None)
+    was_merged = pull and state == "merged" and tip == pull.head
+    objection = None
+    if state == "closed":
+        objection = Outcome.DECLINED, f"{url} was closed: reopen it, or rename the job to ask anew."
+    elif tip and not (was_merged or may_replace(workspace.repository, branch, tip, workspace.base)):
+        objection = Outcome.TAKEN_OVER, f"A person has pushed to {branch}, so it is left alone."
+    elif state == "open" and tip not in _own_commits(session):
+        objection = Outcome.ALREADY_OPEN, f"{url} is still open."
+    link = None if state == "merged" else url
+    return Standing(branch, tip, pull, objection and Finish(*objection, pull_request=link))
+
+
+def job_name(session: Session) -> str:
+    """A job without a name is known again, the next night, by its task."""
+    if session.job.name:
+        return session.job.name
+    task = "\n\n".join(session.log.start.job["task"])
+    slug = "-".join(re.findall("[a-z0-9]+", task.lower()))[:SLUG_CHARS].strip("-") or "task"
+    return f"{slug}-{hashlib.sha256(task.encode()).hexdigest()[:8]}"
+
+
+def base_branch(session: Session, forge: Forge) -> str:
+    """The forge's branch that holds the base commit, so that a push adds the patch alone."""
+    repository, base = session.workspace.repository, session.log.latest(Base)
+    assert base
+    asked_for = (session.job.ref or "").removeprefix("origin/")
+    for branch in filter(None, (base.branch, asked_for, forge.default_branch)):
+        if tip := fetch_tip(repository, forge.git_url, branch):
+            if repository.git.ask("merge-base", "--is-ancestor", base.commit, tip) is not None:
+                return branch
+            break
+    raise BadInput(
+        f"A pull request would also publish {base.commit[:12]}, which {branch} at {forge.git_url} "
+        "lacks: push that commit first, or set `ref` to a branch that is there."
+    )
+
+
+def _standing_of_fix(session: Session, forge: Forge, pull: PullRequest) -> Standing:
+    """Git is asked for the head, because a forge's API can lag behind a push."""
+    workspace = session.workspace
+    if objection := reason_to_leave_alone(forge, pull):
+        return Standing(pull.branch, None, pull, objection)
+    tip = fetch_tip(workspace.repository, forge.git_url, pull.branch)
+    if pull.state == "open" and tip in (workspace.base, *_own_commits(session)):
+        return Standing(pull.branch, tip, pull)
+    change = f"has moved on from {workspace.base[:12]}" if pull.state == "open" else "is not open"
+    message = f"The pull request {change}, so nothing was pushed."
+    return Standing(pull.branch, tip, pull, Finish(Outcome.SUPERSEDED, message, None, pull.url))
+
+
+def reason_to_leave_alone(forge: Forge, pull: PullRequest) -> Finish | None:
+    if not pull.is_fork and pull.branch != forge.default_branch:
+        return None
+    origin = "a fork" if pull.is_fork else "the default branch"
+    message = f"The pull request comes from {origin}, which Nightloom leaves alone."
+    return Finish(Outcome.NOT_NEEDED, message, pull_request=pull.url)
+
+
+def _own_commits(session: Session) -> list[str]:
+    return [push.commit for push in session.log.every(Push)]
+
+
+def _require_right_to_push(session: Session, forge: Forge, branch: str) -> None:
+    """What an API says of a token's rights is not reliable for apps, so git tries."""
+    url, move = forge.git_url, f"+{session.workspace.base}:refs/heads/{branch}"
+    try:
+        session.workspace.repository.remote(url).run("push", "-q", "--dry-run", "--", url, move)
+    except GitError as error:
+        is_refusal = re.search(r"error: 40[134]|Authentication|not found", error.output)
+        raise (BadInput if is_refusal else NightloomError)(
+            f"The token cannot push to {url} ({error.reason}): give it the right to write there."
+        ) from None

@@ -1,0 +1,121 @@
+"""From a repository and the settings to its forge, with git logged in."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from nightloom.config.job import Job
+from nightloom.config.publish import ForgeKind, ForgeSettings
+from nightloom.errors import BadInput, NightloomError
+from nightloom.forge.api import Api, ForgeError
+from nightloom.forge.base import Forge
+from nightloom.forge.gitea import Gitea
+from nightloom.forge.github import GitHub
+from nightloom.forge.gitlab import GitLab
+from nightloom.forge.servers import Server, find_server, known_servers
+from nightloom.stopping import StopSignal
+from nightloom.workspace.credentials import login_for
+from nightloom.workspace.source import Source, remember_credentials
+
+KINDS: dict[ForgeKind, type[Forge]] = {
+    "github": GitHub,
+    "gitlab": GitLab,
+    "gitea": Gitea,
+    "forgejo": Gitea,
+}
+
+_logged_in: set[str] = set()
+
+
+def require_forge(job: Job) -> None:
+    """For a job that publishes: all that can be known without asking anyone."""
+    if not job.uses_forge:
+        return
+    server, _ = server_of(Source.parse(job.repos[0] if job.repos else "."), job.forges)
+    server.require_token()
+    for name in server.variables:
+        if name in job.env:
+            raise BadInput(
+                f"`env` would hand {name}, which can push to {server.url}, to the model's "
+                "commands: give them a read-only token in another variable."
+            )
+
+
+def server_of(source: Source, forges: Sequence[ForgeSettings]) -> tuple[Server, str]:
+    if not source.remote_url or source.remote_url.startswith(("/", "file:")):
+        raise BadInput(
+            f"{source.location} has no forge as its `origin`, so it can have no pull request: "
+            "add that remote, or name the repository by its URL."
+        )
+    if found := find_server(source.remote_url, forges):
+        return found
+    raise BadInput(
+        f"{source.remote_url} is not on a known forge: add the forge's `url`, `kind` "
+        "and `tokenEnv` under `forges`."
+    )
+
+
+@contextmanager
+def open_forge(
+    source: Source,
+    job: Job,
+    stop: StopSignal,
+    *,
+    on_token: Callable[[str], None] = lambda _: None,
+    note: Callable[[str], None] = lambda _: None,
+) -> Iterator[Forge]:
+    """With a token that is fetched now."""
+    server, path = server_of(source, job.forges)
+    kind, git_urls = KINDS[server.kind], [f"{server.url}/{path}.git"]
+
+    def use(token: str) -> None:
+        on_token(token)
+        for url in git_urls:
+            _log_in(url, server, token)
+
+    delay = job.retry.base_delay_seconds
+    with closing(Api(server, stop=stop, on_token=use, note=note, retry_seconds=delay)) as api:
+        forge = kind(api, path)
+        git_urls.append(forge.git_url)
+        use(api.token)
+        yield forge
+
+
+def log_in_to_clone(source: Source, forges: Sequence[ForgeSettings]) -> None:
+    """Lend git the forge's token, unless the URL came with a login of its own."""
+    url = source.location
+    if not url.startswith("http") or not (found := find_server(url, forges)):
+        return
+    server, _ = found
+    has_own_login = login_for(url)[1] and url not in _logged_in
+    if server.has_token and url.startswith(f"{server.url}/") and not has_own_login:
+        _log_in(url, server, server.fetch_token())
+
+
+def try_forges(forges: Sequence[ForgeSettings]) -> Iterator[tuple[bool, str]]:
+    """Whether each forge that is listed or has a token accepts it, with a sentence on that."""
+    listed = {each.url for each in forges}
+    for server in known_servers(forges):
+        if server.has_token or server.url in listed:
+            try:
+                yield True, _try(server)
+            except NightloomError as error:
+                yield False, str(error)
+
+
+def _try(server: Server) -> str:
+    api = Api(server, stop=StopSignal(), on_token=str, note=str, retry_seconds=0)
+    root = KINDS[server.kind].api_root(server.url)
+    with closing(api):
+        try:
+            user = api.get(f"{root}/user")
+        except ForgeError as error:
+            if error.status != 403 or server.kind != "github":
+                raise
+            api.get(f"{root}/installation/repositories", per_page=1)
+            return f"{server.url} accepts the token of an app or a workflow."
+    return f"{server.url} accepts the token of {user.get('login') or user.get('username')}."
+
+
+def _log_in(url: str, server: Server, token: str) -> None:
+    _logged_in.add(url)
+    remember_credentials(url, KINDS[server.kind].GIT_USER, token)

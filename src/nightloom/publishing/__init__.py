@@ -1,0 +1,1 @@
+"""What becomes of a session's work on a forge: a pull request, or a fix on somebody's."""
