@@ -41,8 +41,8 @@ class Api:
         server: Server,
         *,
         stop: StopSignal,
-        on_token: Callable[[str], None],
-        note: Callable[[str], None],
+        on_token: Callable[[str], object],
+        note: Callable[[str], object],
         retry_seconds: float,
     ) -> None:
         self.server = server
