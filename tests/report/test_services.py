@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from nightloom.scripted import bash, say
+from nightloom.scripted import bash, call, say
 from tests.report.browser import browser_page
 from tests.support.runs import finish, wait_for
 
@@ -25,11 +25,11 @@ MANUAL = Path(__file__).parents[2] / "docs/dashboard.md"
 
 @pytest.fixture
 def run_there(prefect_on_postgres, spawn, job_file):
-    def call(**settings):
+    def start(**settings):
         environment = os.environ | {"PREFECT_API_URL": prefect_on_postgres.api_url}
         return finish(spawn("run", "--job", job_file(**settings), "--json", env=environment))
 
-    return call
+    return start
 
 
 def assert_all_is_text(page):
@@ -41,17 +41,18 @@ def assert_all_is_text(page):
 def test_markup_stays_text_on_prefects_pages_and_in_the_report(
     prefect_on_postgres, run_there, outgrowing, cli
 ):
-    _, settings = outgrowing(bash(f"echo '{MARKUP}' | tee page.html"))
+    steps = bash(f"echo '{MARKUP}' | tee page.html"), call("give_up", reason=MARKUP)
+    _, settings = outgrowing(*steps)
     done = run_there(task=MARKUP, verify=f"test -f page.html # {MARKUP}", **settings)
-    assert done.outcome == "verified"
+    assert done.outcome == "blocked"
     latest = {"artifacts": {"type": {"any_": ["markdown"]}}, "sort": "CREATED_DESC"}
     closing = httpx.post(f"{prefect_on_postgres.api_url}/artifacts/filter", json=latest).json()[0]
 
     with browser_page() as page:
         page.goto(Path(cli("report", done.session).out.strip()).as_uri())
         assert_all_is_text(page)
-        page.locator(".result summary").last.click()
-        assert page.locator(".result pre").last.inner_text() == MARKUP
+        page.locator(".result summary").nth(-2).click()
+        assert page.locator(".result pre").nth(-2).inner_text() == MARKUP
         frame = page.locator(".divider img").first
         assert not frame.is_visible()
         page.locator(".divider summary").click()
@@ -61,10 +62,12 @@ def test_markup_stays_text_on_prefects_pages_and_in_the_report(
 
         page.goto(f"{prefect_on_postgres.url}/runs/flow-run/{closing['flow_run_id']}")
         page.get_by_text("repo:billing").first.wait_for()
-        page.get_by_text("Verified").first.wait_for()
+        page.get_by_text("Blocked").first.wait_for()
+        assert_all_is_text(page)
+        page.get_by_role("tab", name="Details").click()
         assert_all_is_text(page)
         page.get_by_role("tab", name="Artifacts").click()
-        page.get_by_text("verified · 11 turns").wait_for()
+        page.get_by_text("blocked · 11 turns").wait_for()
         assert_all_is_text(page)
 
         page.goto(f"{prefect_on_postgres.url}/artifacts/artifact/{closing['id']}")
