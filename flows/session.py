@@ -1,5 +1,6 @@
 """One repository, one task: the flow whose tasks are the agent's turns."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any
@@ -22,11 +23,12 @@ from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
 from nightloom.session.result import Result
 from nightloom.store import open_store
-from nightloom.tasks.checkout import prepare, publish, verify
+from nightloom.tasks.checkout import prepare, verify
 from nightloom.tasks.context import check_context, promote_or_compact
 from nightloom.tasks.dashboard import show_session
 from nightloom.tasks.eviction import crash_if_evicted
 from nightloom.tasks.options import retried
+from nightloom.tasks.publishing import comment, publish
 from nightloom.tasks.tools import add_tools
 from nightloom.tasks.turn import call_model, run_tool
 from nightloom.tasks.watching import closing_state, watched
@@ -36,7 +38,8 @@ _claimed_here: ContextVar[Session | None] = ContextVar("claimed_here", default=N
 
 def work(session: Session, memory: MemoryHooks) -> Finish:
     """Do what the log says is next. A resumed session takes no other path."""
-    prepare(session)
+    if finish := prepare(session):
+        return finish
     add_tools(session)
     while True:
         match next_step(session.log, session.job):
@@ -60,22 +63,24 @@ def work(session: Session, memory: MemoryHooks) -> Finish:
 
 def conclude(session: Session) -> None:
     memory = MemoryHooks(session)
-    try:
-        finish = work(session, memory)
-    except Exception as error:
-        finish = finish_from(error)
+    finish = _finish_of(work, session, memory)
     if isinstance(session.stop.reason, LostSession):
         raise session.stop.reason
-    branch = None
     if session.has_checkout:
         keep_patch(session)
     if finish.outcome.has_accepted_patch:
-        try:
-            branch = publish(session)
-        except Exception as error:
-            finish = finish_from(error)
-    end(session, finish, branch=branch)
+        finish = _finish_of(publish, session, finish)
+    if session.job.fix.target:
+        finish = _finish_of(comment, session, finish)
+    end(session, finish)
     memory.after_end()
+
+
+def _finish_of(step: Callable[..., Finish], *arguments: object) -> Finish:
+    try:
+        return step(*arguments)
+    except Exception as error:
+        return finish_from(error)
 
 
 @flow(name="nightloom-session", persist_result=False, retries=0)

@@ -27,7 +27,10 @@ pytest_plugins = [
     "tests.support.services.fixtures",
 ]
 
-OUTSIDE_SETTINGS = ("ANTHROPIC_", "OPENAI_", "GEMINI_", "HINDSIGHT_", "GITHUB_", "GITLAB_")
+OUTSIDE_SETTINGS = (
+    *("ANTHROPIC_", "OPENAI_", "GEMINI_", "HINDSIGHT_"),
+    *("GH_", "GITHUB_", "GITLAB_", "CI_SERVER_", "GITEA_", "FORGEJO_"),
+)
 
 
 @pytest.fixture(autouse=True)

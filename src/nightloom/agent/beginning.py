@@ -12,6 +12,7 @@ from nightloom.config.job import Job
 from nightloom.config.loading import storable_settings
 from nightloom.context.promotion import validate_promotions
 from nightloom.errors import BadInput, LostSession
+from nightloom.forge.access import require_forge
 from nightloom.names import new_id
 from nightloom.providers.model import Model
 from nightloom.records import Json
@@ -90,6 +91,7 @@ def _write_beginning(log: SessionLog, job: Job, in_place: bool, run: str | None)
     catalogue = Catalogue(job)
     model = catalogue.resolve(catalogue.default_name())
     require_usable(job, catalogue, model)
+    require_forge(job)
     secrets = secrets_for(job, catalogue)
     log.mask = secrets.mask
     start = Start(

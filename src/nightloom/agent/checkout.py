@@ -4,8 +4,11 @@ from pathlib import Path
 
 from nightloom.agent.checks import run_check, run_checks, run_setup
 from nightloom.agent.session import Session
+from nightloom.agent.standing import reason_not_to_work
+from nightloom.agent.steps import Finish, next_step
 from nightloom.config.job import SandboxSettings
 from nightloom.errors import NightloomError, SetupFailed
+from nightloom.forge.access import log_in_to_clone
 from nightloom.home import home_folder
 from nightloom.session.entries.lifecycle import Base, Baseline
 from nightloom.session.folders import working_folder
@@ -15,8 +18,11 @@ from nightloom.workspace.source import Source
 from nightloom.workspace.workspace import Workspace
 
 
-def prepare_checkout(session: Session) -> None:
+def prepare_checkout(session: Session) -> Finish | None:
+    """The answer is the forge's reason to do no work, if it has one."""
     log, source = session.log, Source.parse(session.job.repos[0])
+    is_begun = log.view(Progress).last is not None
+    session.is_publishing = is_begun and isinstance(next_step(log, session.job), Finish)
     folder = session.resources.enter_context(working_folder(session.id))
     with session.stop.passed_on_to(session.git_stop):
         session.workspace = _open_workspace(session, source, folder / "git")
@@ -26,13 +32,16 @@ def prepare_checkout(session: Session) -> None:
         session.workspace.restore(checkpoints_in(log.entries), log.blob, base.checkpoint)
     else:
         _record_base(session)
-    baseline = log.latest(Baseline)
-    if baseline and log.view(Progress).last:
-        _set_up(session)
-        session.workspace.ignore_litter(baseline.litter)
-    else:
-        log.append(_take_baseline(session))
+    if not session.is_publishing:
+        if finish := reason_not_to_work(session):
+            return finish
+        if is_begun and (baseline := log.latest(Baseline)):
+            _set_up(session)
+            session.workspace.ignore_litter(baseline.litter)
+        else:
+            log.append(_take_baseline(session))
     session.has_checkout = True
+    return None
 
 
 def _open_workspace(session: Session, source: Source, folder: Path) -> Workspace:
@@ -47,6 +56,7 @@ def _open_workspace(session: Session, source: Source, folder: Path) -> Workspace
             put_blob=log.put_blob,
             resumed_base=base.commit if base else None,
         )
+    log_in_to_clone(source, session.job.forges)
     revision = base.commit if base else session.job.ref
     return Workspace.clone(
         source, folder, revision=revision, secrets=session.secrets, stop=session.git_stop
@@ -69,8 +79,8 @@ def open_shell(session: Session, scratch: Path, settings: SandboxSettings) -> Sh
     )
 
 
-def base_of(workspace: Workspace) -> Base:
-    file, instructions = workspace.instructions() or (None, "")
+def base_of(workspace: Workspace, instructions_at: str | None = None) -> Base:
+    file, instructions = workspace.instructions(instructions_at) or (None, "")
     return Base(
         commit=workspace.base,
         branch=workspace.branch,
@@ -83,8 +93,9 @@ def base_of(workspace: Workspace) -> Base:
 
 
 def _record_base(session: Session) -> None:
-    workspace = session.workspace
-    session.log.append(base_of(workspace))
+    workspace, target = session.workspace, session.job.fix.target
+    # A pull request's own instructions have had no review.
+    session.log.append(base_of(workspace, f"refs/heads/{target.base_branch}" if target else None))
     if workspace.left_out:
         session.note(f"uncommitted changes are left out: {', '.join(workspace.left_out)}")
 

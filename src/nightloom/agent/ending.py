@@ -51,9 +51,8 @@ def commit_message(session: Session) -> str:
     return subject if subject == task else f"{subject}\n\n{task}"
 
 
-def end(session: Session, finish: Finish, **published: str | None) -> None:
-    entry = End.model_validate({"outcome": finish.outcome, "message": finish.message, **published})
-    session.log.append(entry)
+def end(session: Session, finish: Finish) -> None:
+    session.log.append(End.model_validate(finish, from_attributes=True))
 
 
 def end_after(session: Session, error: Exception) -> None:

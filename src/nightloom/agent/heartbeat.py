@@ -30,7 +30,7 @@ def heartbeat(session: Session) -> Iterator[None]:
         for number in itertools.count(1):
             if released.wait(seconds_left() if 0 < seconds_left() < BEAT_SECONDS else BEAT_SECONDS):
                 return
-            if seconds_left() <= 0:
+            if seconds_left() <= 0 and not session.is_publishing:
                 session.stop.stop(out_of_time(session.job.limits))
             # A store that stays down stops the session at its next append.
             with suppress(StoreError):

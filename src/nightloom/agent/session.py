@@ -66,10 +66,12 @@ class Session:
         self.unmasked_arguments: dict[str, Json] = {}
         """By call id. A call runs as the model wrote it, though the log holds it masked."""
         self.activity = "starting"
-        self.preparing: Future[None] | None = None
+        self.preparing: Future[Any] | None = None
         """Set when the checkout is being prepared ahead of the flow."""
         self.is_claimed = False
         self.has_checkout = False
+        self.is_publishing = False
+        """The work is done, so the time limit no longer applies."""
         self.unstored_end: tuple[Outcome, str] | None = None
         self.inbox_read_at = 0.0
         self._local_settings = local_settings

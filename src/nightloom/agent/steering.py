@@ -10,6 +10,7 @@ from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import merged, storable_settings
 from nightloom.errors import BadInput, Cancelled
+from nightloom.forge.access import require_forge
 from nightloom.providers.model import Model
 from nightloom.records import Json
 from nightloom.session.entries.lifecycle import Base, Steer
@@ -47,6 +48,7 @@ def change_from(session: Session, *requests: Document, say: str | None = None) -
 
 def require_usable_after(session: Session, change: Steer | None) -> None:
     job = session.job_with(Document("--set", change.settings if change else {}))
+    require_forge(job)
     catalogue = Catalogue(job)
     require_usable(job, catalogue, _model_after(session, job, change.settings if change else {}))
 

@@ -30,6 +30,8 @@ class Verify:
 class Finish:
     outcome: Outcome
     message: str
+    branch: str | None = None
+    pull_request: str | None = None
 
 
 Step = Prompt | AskModel | RunTool | Verify | Finish
@@ -64,6 +66,8 @@ def _finish_early(baseline: Baseline | None, job: Job) -> Finish | None:
                 f"`{check.command}` fails before any change ({check.last_words}): "
                 "mend it, or move it from keepGreen to verify.",
             )
+    if job.fix.target and baseline and all(check.passed for check in baseline.checks):
+        return Finish(Outcome.NOT_REPRODUCED, "Every check passes here, before any change.")
     return None
 
 

@@ -8,6 +8,7 @@ from nightloom.config.context import CompactionSettings, ContextPromotion, FoldS
 from nightloom.config.fleet import Rollout, Schedule
 from nightloom.config.memory import HindsightSettings, LocalMemorySettings, MemorySettings
 from nightloom.config.models import Effort, ModelRoles, ModelSettings, ProviderSettings, Retry
+from nightloom.config.publish import FixSettings, ForgeSettings, PublishSettings
 from nightloom.config.section import Name, NonBlank, OneOrMore, Section
 from nightloom.config.tools import StorableServer
 
@@ -83,6 +84,10 @@ class Job(Section):
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     rollout: Rollout = Field(default_factory=Rollout)
     schedule: Schedule = Field(default_factory=Schedule)
+    publish: PublishSettings = Field(default_factory=PublishSettings)
+    forges: tuple[ForgeSettings, ...] = ()
+    """Servers that the usual variables do not cover, and where their tokens come from."""
+    fix: FixSettings = Field(default_factory=FixSettings)
 
     tools: OneOrMore = ()
     """More tools: `render_mermaid`, or a Python function as `package.module:name`."""
@@ -111,6 +116,10 @@ class Job(Section):
     memory: MemorySettings = Field(default_factory=MemorySettings)
     memories: LocalMemorySettings = Field(default_factory=LocalMemorySettings)
     hindsight: HindsightSettings = Field(default_factory=HindsightSettings)
+
+    @property
+    def uses_forge(self) -> bool:
+        return self.publish.pull_request or self.fix.target is not None
 
     @property
     def checks(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from nightloom.providers.messages import Usage
 from nightloom.session.entries import Entry
 from nightloom.session.entries.base import Billed
 from nightloom.session.entries.conversation import Reply
-from nightloom.session.entries.lifecycle import Claim, End
+from nightloom.session.entries.lifecycle import Claim, End, Patch
 
 
 class Spend:
@@ -25,7 +25,7 @@ class Spend:
     def apply(self, entry: Entry) -> None:
         if self._working_at and not isinstance(entry, Claim):
             self.seconds += (entry.at - self._working_at).total_seconds()
-        if isinstance(entry, End):
+        if isinstance(entry, Patch | End):  # Waiting to publish is not work.
             self._working_at = None
         elif self._working_at or isinstance(entry, Claim):
             self._working_at = entry.at

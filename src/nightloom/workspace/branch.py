@@ -40,11 +40,19 @@ def push_branch(workspace: Workspace, commit: str, branch: str, url: str | None 
     folder = url.removeprefix("file://")
     if folder.startswith("/") and _is_checked_out(Path(folder), ref):
         raise BranchInUse(f"The branch {branch} is checked out: switch to another to free it.")
-    if tip and not _may_replace(repository, branch, tip, commit):
+    if tip and not may_replace(repository, branch, tip, commit):
         raise BranchInUse(
             f"The branch {branch} has commits that Nightloom did not make: "
             "merge, rename or delete it."
         )
+    move_branch(repository, url, branch, tip, commit)
+
+
+def move_branch(
+    repository: Repository, url: str, branch: str, tip: str | None, commit: str
+) -> None:
+    """Only if the branch is still at `tip`, or still absent."""
+    ref = f"refs/heads/{branch}"
     options = ["-q", "--no-follow-tags", "--no-signed", "--no-recurse-submodules"]
     options.append(f"--force-with-lease={ref}:{tip or ''}")
     options += repository.serving(url, "receive-pack")
@@ -80,7 +88,7 @@ def made_by_nightloom(repository: Repository, commit: str) -> bool:
     return committer == f"{AUTHOR} <{EMAIL}>" and seal.strip() == _seal(tree, parent, message)
 
 
-def _may_replace(repository: Repository, branch: str, tip: str, commit: str) -> bool:
+def may_replace(repository: Repository, branch: str, tip: str, commit: str) -> bool:
     git = repository.git
     if git.ask("merge-base", "--is-ancestor", tip, commit) is not None:
         return True

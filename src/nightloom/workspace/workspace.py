@@ -120,8 +120,8 @@ class Workspace:
         """About 6,000 files or more, where a snapshot takes long enough to notice."""
         return (self.repository.path / "index").stat().st_size > _LARGE_INDEX_BYTES
 
-    def instructions(self) -> tuple[str, str] | None:
-        return find_instructions(lambda path: self.read_at(self.base, path))
+    def instructions(self, revision: str | None = None) -> tuple[str, str] | None:
+        return find_instructions(lambda path: self.read_at(revision or self.base, path))
 
     def read_at(self, revision: str, path: str) -> bytes | None:
         """A file in a commit or tree. Links are followed, but never out of the repository."""

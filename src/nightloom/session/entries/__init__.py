@@ -6,6 +6,7 @@ from pydantic import Field
 
 from nightloom.session.entries.context import ContextEntry
 from nightloom.session.entries.conversation import Aside, Attachment, Prompt, Reply, ToolResult
+from nightloom.session.entries.forge import Push
 from nightloom.session.entries.lifecycle import (
     Base,
     Baseline,
@@ -26,6 +27,7 @@ Entry = Annotated[
     | Baseline
     | Verdict
     | Patch
+    | Push
     | End
     | Prompt
     | Reply
