@@ -102,7 +102,7 @@ def fold_that_pays(log: SessionLog, settings: FoldSettings, meter: Meter) -> Fol
     if sum(savings) < SMALLEST_BATCH_TOKENS:
         return None
     rates = Rates.of(meter.model)
-    turns_carried = (newest_turn - item.turn + 1 for item in old)
+    turns_carried = (conversation.turns - keep - item.turn + 1 for item in old)
     carrying = rates.cache_read * sum(map(mul, savings, turns_carried))
     keeps_reasoning = not _may_bind_reasoning(meter.model)
     rewritten = with_fold(unfolded[unfolded.index(old[0]) :], old[-1].id, keeps_reasoning)
