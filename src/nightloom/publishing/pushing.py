@@ -1,5 +1,6 @@
 """The commit that goes to a forge, and the words that go with it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,6 +21,7 @@ from nightloom.workspace.branch import commit_result, move_branch
 
 TITLE_CHARS = 72
 LAST_WORDS_CHARS = 3000
+SKIPS_CI = re.compile(r"\[(?=(skip|no|ci|actions)[ _-])", re.IGNORECASE)
 
 
 @contextmanager
@@ -36,7 +38,9 @@ def failing_as_error() -> Iterator[None]:
 def title_of(session: Session) -> str:
     """It is not Markdown, but forges act on what a title or a commit message refers to."""
     line = one_line(session.log.start.job["task"][0].splitlines()[0], TITLE_CHARS)
-    return markdown.REFERENCE.sub(rf"\g<0>{markdown.JOINER}", line)
+    for live in (markdown.REFERENCE, markdown.CLOSING_KEYWORD, SKIPS_CI):
+        line = live.sub(rf"\g<0>{markdown.JOINER}", line)
+    return line
 
 
 def commit_of(session: Session, subject: str) -> str:
