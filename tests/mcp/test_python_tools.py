@@ -16,10 +16,14 @@ from nightloom.tools.base import ToolContext
 
 print("loading")
 
-def rate(json: Annotated[str, Field(description="A country.")], kind: Literal["a", "b"] = "a"):
+def rate(
+    json: Annotated[str, Field(description="A country.")],
+    kind: Literal["a", "b"] = "a",
+    year: int = Field(2020, description="The year."),
+):
     """Look up a rate."""
     print("looking")
-    return {"rate": {"de": 19}[json], "kind": kind}
+    return {"rate": {"de": 19}[json], "kind": kind, "year": year}
 
 async def stamp(context: ToolContext) -> None:
     """Leave a file."""
@@ -68,7 +72,7 @@ def test_functions_beside_the_job_become_tools_and_their_faults_are_results(run)
     done = run(script, tools=tools, limits={"commandSeconds": 0.5})
 
     good, raised, wrong, left, hung, _, drawn = done.log.every(ToolResult)
-    assert good.text == '{"rate":19,"kind":"a"}'
+    assert good.text == '{"rate":19,"kind":"a","year":2020}'
     assert (raised.text, raised.is_error) == ("KeyError: 'xx'", True)
     assert "Bad arguments: kind" in wrong.text and left.text == "SystemExit: 5"
     assert "No answer after 0.5 s" in hung.text

@@ -121,6 +121,7 @@ def test_frames_give_way_to_the_original_messages(take):
     context = seen(take("snapcompact.jsonl"))
 
     assert "Listing 1" in context and "a guide to the archive" not in context
+    assert "[folded, 603 lines" in context and r"\n1598\n" not in context
 
 
 def test_version_1_has_no_ids_and_counts_entries(take):

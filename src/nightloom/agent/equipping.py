@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +22,7 @@ from nightloom.session.excerpts import head_and_tail
 from nightloom.shell.environment import inherited_variables
 from nightloom.shell.shell import Shell
 from nightloom.tools.base import Tool
-from nightloom.tools.custom import load_tool
+from nightloom.tools.custom import load_tool, require_extra
 
 if TYPE_CHECKING:
     from nightloom.mcp.launching import Launch
@@ -68,11 +67,8 @@ def _servers(session: Session) -> list[_Server]:
         for name, settings in sorted((named | job.mcp_servers).items())
         if not settings.disabled
     ]
-    if servers and not find_spec("mcp"):
-        raise BadInput(
-            "MCP servers need Nightloom's `mcp` extra: "
-            "run `uv tool install --reinstall '.[mcp]'` in its checkout."
-        )
+    if servers:
+        require_extra("mcp", "mcp")
     return servers
 
 

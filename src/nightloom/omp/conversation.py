@@ -13,7 +13,7 @@ from nightloom.omp.session_file import Block, Line, Message, SessionFile
 from nightloom.prompting import renderer
 from nightloom.providers.messages import Part, Reasoning, Text, ToolCall, Usage, calls_of
 from nightloom.session.entries.base import StoredImage
-from nightloom.session.entries.context import Compaction
+from nightloom.session.entries.context import Compaction, Fold
 from nightloom.session.entries.conversation import Prompt, Reply, ToolResult
 from nightloom.session.excerpts import head_and_tail
 from nightloom.session.log import SessionLog
@@ -24,7 +24,7 @@ PINNED_CHARS = 20_000
 """Of the prompts after the first. Pinned prompts are never compacted, so a long chat needs this."""
 LOST_IMAGE = "[An image is missing here.]"
 
-Said = Prompt | Reply | ToolResult
+Imported = Prompt | Reply | ToolResult | Compaction | Fold
 render = renderer("nightloom.omp")
 
 
@@ -42,7 +42,7 @@ class Converter:
     """Stores blobs in the log as it goes, and numbers the entries from `first_id`."""
 
     def __init__(self, file: SessionFile, log: SessionLog, first_id: int) -> None:
-        self.entries: list[Said | Compaction] = []
+        self.entries: list[Imported] = []
         self._file = file
         self._log = log
         self._first_id = first_id
@@ -55,7 +55,7 @@ class Converter:
     def _next_id(self) -> int:
         return self._first_id + len(self.entries)
 
-    def convert(self) -> list[Said | Compaction]:
+    def convert(self) -> list[Imported]:
         results = _results_by_reply(self._file.branch)
         for line in self._file.branch:
             self._id_at[line.id] = self._next_id
@@ -123,12 +123,14 @@ class Converter:
         )
 
     def _add_compaction(self, line: Line) -> None:
-        """Frames and a provider's own summaries cannot be carried over, so the originals stand."""
+        """Frames and providers' own summaries cannot be carried over, so their part is folded."""
         is_opaque = line.method == "snapcompact" or any(
             key == "snapcompact" or key.endswith("Compaction") for key in line.preserve_data or ()
         )
         first_kept = self._id_at.get(line.first_kept_entry_id)
-        if first_kept and line.summary.strip() and not is_opaque:
+        if first_kept and is_opaque:
+            self.entries.append(Fold(through=first_kept - 1, reason="compacted by oh-my-pi"))
+        elif first_kept and line.summary.strip():
             compaction = Compaction(
                 method="handoff" if line.method == "handoff" else "context-full",
                 reason="made by oh-my-pi",

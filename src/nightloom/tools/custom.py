@@ -11,10 +11,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
 from nightloom.errors import BadInput
@@ -33,6 +35,8 @@ def load_tool(reference: str, folder: Path | None = None) -> Tool[Any]:
             f"There is no tool `{reference}`: under `tools`, write {', '.join(EXTRAS)} "
             "or a Python function as package.module:name."
         )
+    if reference == "render_mermaid":
+        require_extra("mermaid", "termaid")
     try:
         with _also_searching(folder), _PRINTS.on_stderr():
             found = pkgutil.resolve_name(path)
@@ -45,6 +49,14 @@ def load_tool(reference: str, folder: Path | None = None) -> Tool[Any]:
             "mend it, or take it out of `tools`."
         ) from error
     return tool
+
+
+def require_extra(extra: str, module: str) -> None:
+    if not find_spec(module):
+        raise BadInput(
+            f"The job's tools need Nightloom's `{extra}` extra: "
+            f"run `uv tool install --reinstall '.[{extra}]'` in its checkout."
+        )
 
 
 def tool_from(function: Callable[..., Any]) -> Tool[Any]:
@@ -61,7 +73,7 @@ def tool_from(function: Callable[..., Any]) -> Tool[Any]:
     arguments = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
 
     def run(given: BaseModel, context: ToolContext) -> ToolOutput:
-        values = {asked[key].name: getattr(given, key) for key in given.model_fields_set}
+        values = {each.name: getattr(given, key) for key, each in asked.items()}
         return _run(partial(function, **values, **dict.fromkeys(wants_context, context)), context)
 
     return Tool(function.__name__, description, arguments, run)
@@ -72,6 +84,8 @@ def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:
         raise TypeError(f"`{parameter.name}` must be an ordinary, named parameter")
     if parameter.annotation is parameter.empty:
         raise TypeError(f"`{parameter.name}` needs a type")
+    if isinstance(parameter.default, FieldInfo):
+        return Annotated[parameter.annotation, parameter.default], Field(alias=parameter.name)
     default = ... if parameter.default is parameter.empty else parameter.default
     return parameter.annotation, Field(default, alias=parameter.name)
 
