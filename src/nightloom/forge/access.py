@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 
 from nightloom.config.job import Job
 from nightloom.config.publish import ForgeKind, ForgeSettings
-from nightloom.errors import BadInput, NightloomError
-from nightloom.forge.api import Api, ForgeError
+from nightloom.errors import BadInput
+from nightloom.forge.api import Api, ForgeError, unheard
 from nightloom.forge.base import Forge
 from nightloom.forge.gitea import Gitea
 from nightloom.forge.github import GitHub
@@ -60,8 +60,8 @@ def open_forge(
     job: Job,
     stop: StopSignal,
     *,
-    on_token: Callable[[str], None] = lambda _: None,
-    note: Callable[[str], None] = lambda _: None,
+    on_token: Callable[[str], None] = unheard,
+    note: Callable[[str], None] = unheard,
 ) -> Iterator[Forge]:
     """With a token that is fetched now."""
     server, path = server_of(source, job.forges)
@@ -91,19 +91,15 @@ def log_in_to_clone(source: Source, forges: Sequence[ForgeSettings]) -> None:
         _log_in(url, server, server.fetch_token())
 
 
-def try_forges(forges: Sequence[ForgeSettings]) -> Iterator[tuple[bool, str]]:
-    """Whether each forge that is listed or has a token accepts it, with a sentence on that."""
-    listed = {each.url for each in forges}
-    for server in known_servers(forges):
-        if server.has_token or server.url in listed:
-            try:
-                yield True, _try(server)
-            except NightloomError as error:
-                yield False, str(error)
+def servers_in_use(job: Job) -> list[Server]:
+    """Those that the settings list, and those whose usual variable holds a token."""
+    listed = {each.url for each in job.forges}
+    return [each for each in known_servers(job.forges) if each.has_token or each.url in listed]
 
 
-def _try(server: Server) -> str:
-    api = Api(server, stop=StopSignal(), on_token=str, note=str, retry_seconds=0)
+def try_server(server: Server) -> str:
+    """Whose token the server takes this one for, in words."""
+    api = Api(server, stop=StopSignal(), retry_seconds=0)
     root = KINDS[server.kind].api_root(server.url)
     with closing(api):
         try:
@@ -112,8 +108,8 @@ def _try(server: Server) -> str:
             if error.status != 403 or server.kind != "github":
                 raise
             api.get(f"{root}/installation/repositories", per_page=1)
-            return f"{server.url} accepts the token of an app or a workflow."
-    return f"{server.url} accepts the token of {user.get('login') or user.get('username')}."
+            return f"{server.url} accepts the token of an app or a workflow"
+    return f"{server.url} accepts the token of {user.get('login') or user.get('username')}"
 
 
 def _log_in(url: str, server: Server, token: str) -> None:

@@ -26,6 +26,10 @@ T = TypeVar("T")
 _throttled_until: dict[str, float] = {}
 
 
+def unheard(_: str) -> None:
+    pass
+
+
 class ForgeError(NightloomError):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -41,9 +45,9 @@ class Api:
         server: Server,
         *,
         stop: StopSignal,
-        on_token: Callable[[str], object],
-        note: Callable[[str], object],
         retry_seconds: float,
+        on_token: Callable[[str], None] = unheard,
+        note: Callable[[str], None] = unheard,
     ) -> None:
         self.server = server
         self._stop, self._on_token, self._note = stop, on_token, note

@@ -108,23 +108,19 @@ def find_server(remote: str, configured: Sequence[ForgeSettings]) -> tuple[Serve
 
 
 def _usual_servers() -> Iterator[Server]:
-    """A token belongs to the server that its companion variable names, else to the public one."""
+    """A token belongs to the server that its companion variable names, or to a public one."""
     runner = _address("GITHUB_SERVER_URL") or GITHUB
     imitates_github = _variable("GITEA_ACTIONS") or _variable("FORGEJO_ACTIONS")
-    gitea, forgejo = _address("GITEA_URL"), _address("FORGEJO_URL")
-    if gitea:
-        yield Server(gitea, "gitea", ("GITEA_TOKEN",))
-    if imitates_github:
-        yield Server(runner, "gitea", ("GITHUB_TOKEN", *(() if gitea else ("GITEA_TOKEN",))))
+    for name in ("GITEA", "FORGEJO"):
+        own_runner = _address("GITHUB_SERVER_URL") if _variable(f"{name}_ACTIONS") else None
+        if url := _address(f"{name}_URL") or own_runner:
+            yield Server(url, "gitea", (f"{name}_TOKEN",))
     if enterprise := _address("GH_HOST"):
         yield Server(enterprise, "github", () if enterprise == GITHUB else _ENTERPRISE_TOKENS)
-    if not imitates_github:
-        yield Server(runner, "github", _GITHUB_TOKENS)
+    yield Server(runner, "gitea" if imitates_github else "github", _GITHUB_TOKENS)
     yield Server(
         _address("GITLAB_HOST") or _address("CI_SERVER_URL") or GITLAB, "gitlab", ("GITLAB_TOKEN",)
     )
-    if forgejo or not imitates_github:
-        yield Server(forgejo or "https://codeberg.org", "forgejo", ("FORGEJO_TOKEN",))
 
 
 def _address(variable: str) -> str | None:
