@@ -1,17 +1,17 @@
 """One job, many repositories: the flow whose subflows are sessions."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from prefect import State, flow, get_client, get_run_logger
+import httpx
+from prefect import State, flow, get_run_logger
 from prefect.client.schemas import FlowRun
-from prefect.context import FlowRunContext
 
 from nightloom.agent.claiming import claimed
-from nightloom.agent.ending import end_after
+from nightloom.agent.ending import end_after, finish_from
 from nightloom.agent.session import Session
 from nightloom.config.loading import home_config, load_job
 from nightloom.errors import BadInput, NightloomError
@@ -25,7 +25,7 @@ from nightloom.session.progress import Progress
 from nightloom.session.result import Result
 from nightloom.stopping import StopSignal
 from nightloom.store import Store, open_store
-from nightloom.tasks.dashboard import show_fleet
+from nightloom.tasks.dashboard import current_run, show_fleet
 from nightloom.tasks.eviction import crash_if_evicted, is_evicted
 from nightloom.tasks.fleet import own_subflow, run_on_worker
 from nightloom.tasks.watching import closing_state, stopped_by_prefect
@@ -62,11 +62,13 @@ def run_prepared(fleet: Coordinator) -> FleetResult:
     token = _prepared_here.set(fleet)
     try:
         with own_subflow():
-            state = fleet_flow(run=fleet.record.run, return_state=True)
+            said = fleet_flow(run=fleet.record.run, return_state=True).message
+    except Exception as error:  # Prefect failed. A run that reached its end keeps that end.
+        said = finish_from(error).message
     finally:
         _prepared_here.reset(token)
     if (result := fleet.result()).unfinished:
-        raise NightloomError(f"{state.message} `nightloom retry {result.run}` goes on.")
+        raise NightloomError(f"The run broke off ({said}): use `nightloom retry {result.run}`.")
     return result
 
 
@@ -94,17 +96,16 @@ def run_of(flow_run: FlowRun) -> str:
 def _open(stack: ExitStack, job: str | None, run: str | None) -> Coordinator:
     if not job and not run:
         raise BadInput("The flow has nothing to do: give it a `job` or a `run`.")
-    store, config, run = open_store(), home_config(), run_of(_flow_run())
+    store, config, run = open_store(), home_config(), run_of(current_run()[1])
     record = find_run(store, run) or (_begin(store, job, run) if job else load_run(store, run))
     opened = stack.enter_context(opened_job(store, record.job, config))
     return Coordinator(store, record, opened, StopSignal())
 
 
 def _begin(store: Store, job: str, run: str) -> RunRecord:
-    deployment = None
-    if deployment_id := _flow_run().deployment_id:
-        with get_client(sync_client=True) as client:
-            deployment = client.read_deployment(deployment_id).name
+    client, flow_run = current_run()
+    deployed_as = flow_run.deployment_id
+    deployment = client.read_deployment(deployed_as).name if deployed_as else None
     if _is_file(job):
         return begin_run(store, load_job(job), run, deployment)
     with opened_job(store, deployed_job(store, job), home_config()) as opened:
@@ -115,20 +116,12 @@ def _is_file(job: str) -> bool:
     return "/" in job
 
 
-def _flow_run() -> FlowRun:
-    context = FlowRunContext.get()
-    assert context and context.flow_run
-    return context.flow_run
-
-
 def _name_flow_run(record: RunRecord) -> None:
-    tags = {
-        *_flow_run().tags,
-        f"run:{record.run}",
-        *([f"job:{record.name}"] if record.name else []),
-    }
-    with get_client(sync_client=True) as client:
-        client.update_flow_run(_flow_run().id, name=record.run, tags=sorted(tags))
+    client, flow_run = current_run()
+    flow_run.name = record.run
+    tags = {*flow_run.tags, f"run:{record.run}", *([f"job:{record.name}"] if record.name else [])}
+    with suppress(httpx.HTTPError):
+        client.update_flow_run(flow_run.id, name=record.run, tags=sorted(tags))
 
 
 def _log_end(logger: Any, result: Result) -> None:

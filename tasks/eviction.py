@@ -2,25 +2,22 @@
 
 import signal
 from contextlib import suppress
-from typing import cast
 
-from prefect.client.orchestration import SyncPrefectClient
-from prefect.context import FlowRunContext
+import httpx
 from prefect.exceptions import TerminationSignal
 
 from nightloom.errors import Signalled
 from nightloom.stopping import StopSignal
+from nightloom.tasks.dashboard import current_run
 
 
 def is_evicted(stop: StopSignal) -> bool:
     """Whether a signal stopped this deployed run, though nobody had cancelled it."""
-    context = FlowRunContext.get()
-    if not isinstance(stop.reason, Signalled) or not context or not context.flow_run:
+    client, run = current_run()
+    if not (isinstance(stop.reason, Signalled) and run.deployment_id):
         return False
-    if not context.flow_run.deployment_id:
-        return False
-    with suppress(Exception):
-        state = cast(SyncPrefectClient, context.client).read_flow_run(context.flow_run.id).state
+    with suppress(httpx.HTTPError):
+        state = client.read_flow_run(run.id).state
         return not (state and (state.is_cancelling() or state.is_cancelled()))
     return True
 

@@ -192,5 +192,6 @@ def test_a_killed_run_is_taken_up_and_a_live_one_is_not(
     child.send_signal(signal.SIGKILL)
     child.wait()
     assert len(run_result(open_store(), name).unfinished) == 3
+    cli("stop", name)
     monkeypatch.setattr("nightloom.fleet.rounds.BEAT_SECONDS", 0)
     resume_all(cli, play, name)

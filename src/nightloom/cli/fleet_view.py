@@ -86,7 +86,7 @@ def _summary(run: FleetResult) -> Iterator[Text]:
         yield Text(f"  and {counted(len(causes) - MOST_CAUSES, 'more cause')}")
     turns = sum(result.turns for result in run.sessions)
     yield Text(f"  {counted(turns, 'turn')} · {dollars(run.cost_usd)}\n", "dim")
-    unpublished = any(not result.pull_request for result in patched)
+    unpublished = any(not (result.pull_request or result.branch) for result in patched)
     hints = ("Review:", "report", True), ("Publish:", "publish", unpublished)
     for purpose, command, applies in (*hints, ("Go on:", "retry", causes)):
         if applies:

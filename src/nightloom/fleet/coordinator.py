@@ -28,11 +28,10 @@ from nightloom.fleet.record import (
 )
 from nightloom.fleet.repositories import job_for
 from nightloom.fleet.rollout import Pace
-from nightloom.fleet.rounds import STOPPED, is_cut_short, open_round
+from nightloom.fleet.rounds import STOPPED, is_cut_short, open_round, withdraw_stop
 from nightloom.fleet.sharing import out_of_budget, spent_by_run
 from nightloom.outcomes import Outcome
 from nightloom.session.entries.lifecycle import Steer
-from nightloom.session.inbox import waiting_letters
 from nightloom.session.keys import SessionKeys
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
@@ -197,9 +196,8 @@ class Coordinator:
     def _settle(self, member: Member, result: Result) -> None:
         self._standings[member] = result
         write_receipt(self.store, self.record, member, result)
-        if self.stop.reason:  # An unread letter would stop the next resume too.
-            letters = waiting_letters(self.store, member.session)
-            self.store.delete(key for key, letter in letters.items() if letter.stop)
+        if self.stop.reason:
+            withdraw_stop(self.store, member.session)
 
     def _close(self) -> None:
         if self._queue and (obstacle := self._obstacle()):

@@ -27,7 +27,7 @@ from nightloom.fleet.record import (
 from nightloom.fleet.sharing import post_spend
 from nightloom.outcomes import Outcome
 from nightloom.records import Json
-from nightloom.session.inbox import Letter, post
+from nightloom.session.inbox import Letter, post, waiting_letters
 from nightloom.session.keys import SessionKeys
 from nightloom.session.result import Result
 from nightloom.session.status import Status, read_statuses
@@ -125,6 +125,11 @@ def stop_run(store: Store, run: str) -> int:
     return len(unfinished)
 
 
+def withdraw_stop(store: Store, session: str) -> None:
+    """A letter that was never read would stop the next resume."""
+    store.delete(key for key, letter in waiting_letters(store, session).items() if letter.stop)
+
+
 def is_cut_short(standing: Result | Status) -> bool:
     return isinstance(standing, Status) or not (standing.session and standing.outcome.is_final)
 
@@ -135,7 +140,10 @@ def open_round(
     sessions = tuple(member.session for member in due)
     following = Round(number=record.round.number + 1, sessions=sessions, publishes=publishes)
     record = record.model_copy(update={"round": following})
-    store.delete([RunKeys(record.run).stop])
+    if store.read(stop := RunKeys(record.run).stop) is not None:
+        for session in sessions:
+            withdraw_stop(store, session)
+        store.delete([stop])
     save_run(store, record)
     return record
 
