@@ -97,6 +97,9 @@ def stopped_by_prefect(stop: StopSignal) -> Iterator[None]:
 def closing_state(outcome: Outcome, message: str, result: Any) -> State[Any]:
     """Named for the outcome, and of the type that its exit code implies."""
     if outcome is Outcome.CANCELLED:
-        return Cancelled(message=message, data=result)
-    state = Failed if outcome.exit_code else Completed
-    return state(name=outcome.title().replace("-", ""), message=message, data=result)
+        return Cancelled(message=message)
+    name = outcome.title().replace("-", "")
+    if outcome.exit_code:
+        # Prefect takes a failed state's data for an exception.
+        return Failed(name=name, message=message)
+    return Completed(name=name, message=message, data=result)

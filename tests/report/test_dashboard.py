@@ -6,6 +6,7 @@ import pytest
 from prefect import flow, get_client, tags
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter, LogFilter
+from prefect.exceptions import FailedRun
 
 from nightloom.agent import asking
 from nightloom.fleet.record import run_result
@@ -71,6 +72,12 @@ def test_only_an_unexpected_failure_has_a_traceback_and_it_is_masked(run, monkey
     assert lines_of(refused.session) == [refused.json["message"]]
     [line] = lines_of(broken.session)
     assert "Traceback" in line and secret not in line
+
+
+def test_calling_the_flow_of_a_failed_session_raises_its_message(run):
+    done = run([DONE], verify="false", attempts=1)
+    with pytest.raises(FailedRun, match="`false` fails"):
+        session_flow(done.session)
 
 
 def test_the_closing_artifact_and_the_events_tell_the_whole_session(run, outgrowing, emitted):

@@ -10,6 +10,7 @@ from nightloom.session.entries import Entry
 from nightloom.session.entries.base import StoredImage
 from nightloom.session.entries.context import Compaction, Fold, ModelSwitch, Overflow
 from nightloom.session.entries.conversation import Aside, Attachment, Prompt, Reply, ToolResult
+from nightloom.session.entries.forge import Push
 from nightloom.session.entries.lifecycle import (
     Base,
     Baseline,
@@ -149,6 +150,8 @@ def _lifecycle(entry: Entry) -> tuple[str, str]:
             return f"verdict · {'accepted' if entry.passed else 'rejected'}", body
         case Patch():
             return "patch", "\n".join(f"{file.status} {file.path}" for file in entry.files)
+        case Push():
+            return f"pushing {entry.commit[:12]} to {entry.branch}", ""
         case End():
             return entry.outcome, entry.message
     return entry.type, ""
