@@ -17,7 +17,8 @@ from nightloom.config.catalogue import Catalogue
 from nightloom.config.job import Job
 from nightloom.config.loading import home_config, job_from, parse_assignment, read_settings
 from nightloom.embedded import prefect_server
-from nightloom.errors import NightloomError, StoreError
+from nightloom.errors import BadInput, NightloomError, StoreError
+from nightloom.forge.access import servers_in_use, try_server
 from nightloom.home import home_folder
 from nightloom.memory.backends import check_memory
 from nightloom.providers.client import ModelClient
@@ -70,6 +71,10 @@ def _trials(job: Job) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "store", _try_store
     yield "prefect", _try_prefect
     yield "sandbox", partial(_try_sandbox, job)
+    for server in servers_in_use(job):
+        yield "forge", partial(try_server, server)
+    if job.uses_forge and not servers_in_use(job):
+        yield "forge", _no_forge
     yield "memory", lambda: check_memory(job, open_store())
 
 
@@ -86,6 +91,10 @@ def _try_model(job: Job, name: str | None) -> str:
         f"${model.price.input:g} / ${model.price.output:g} a million" if model.price else "no price"
     )
     return f"{model.name} answers ({model.context_window:,} tokens, {price})"
+
+
+def _no_forge() -> str:
+    raise BadInput("There is no forge token: set GITHUB_TOKEN or GITLAB_TOKEN, or see `forges`.")
 
 
 def _try_store() -> str:

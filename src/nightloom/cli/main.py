@@ -15,6 +15,7 @@ COMMANDS = {
     "Work": {
         "run": ("run:run", "Do a task, and leave a patch that its checks accept."),
         "resume": ("run:resume", "Carry on a session, on this or any other machine."),
+        "fix": ("fix:fix", "Repair a pull request whose CI failed."),
         "demo": ("demo:demo", "See a whole run, with a scripted model: no key, no network."),
     },
     "Fleets": {
