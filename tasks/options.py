@@ -51,7 +51,7 @@ def _with_retries(task: Task[..., Any], retries: int) -> Task[..., Any]:
         if isinstance(state.data, TryAgain):
             return True
         # Prefect does not log a failure whose retry is declined.
-        get_run_logger().error("The task failed.", exc_info=state.data)
+        get_run_logger().error("The task failed.", exc_info=cast(Exception, state.data))
         return False
 
     return task.with_options(retries=retries, retry_condition_fn=asks_for_it)

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.job import Job
 from nightloom.config.loading import home_config, job_from, load_job, storable_settings
 from nightloom.config.omp import keys
 from nightloom.errors import BadInput
+from nightloom.providers.catalogue import Catalogue
 from nightloom.scripted import say
 from tests.support.runs import finish
 

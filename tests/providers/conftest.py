@@ -4,8 +4,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.job import Job
+from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.client import ModelClient
 from nightloom.providers.raw_events import RawEventBuffer
 from nightloom.scripted import ScriptedProvider

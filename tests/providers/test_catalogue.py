@@ -1,9 +1,9 @@
 import genai_prices
 import pytest
 
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.job import Job
 from nightloom.errors import BadInput
+from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.messages import Usage
 from nightloom.providers.presets import DEFAULT_MODELS, PRESETS
 

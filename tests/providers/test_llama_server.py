@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.job import Job
+from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.client import ModelClient
 from nightloom.providers.errors import Failure, ProviderError
 from nightloom.providers.messages import Preamble, Request, ToolSpec, calls_of

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from nightloom.agent.limits import require_price_for_dollar_limits
 from nightloom.agent.session import secrets_for
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.document import read_limited
 from nightloom.config.job import Job
 from nightloom.config.loading import storable_settings
@@ -14,6 +13,7 @@ from nightloom.context.promotion import validate_promotions
 from nightloom.errors import BadInput, LostSession
 from nightloom.forge.access import require_forge
 from nightloom.names import new_id
+from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.model import Model
 from nightloom.records import Json
 from nightloom.secrets import Secrets

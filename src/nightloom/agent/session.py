@@ -8,11 +8,11 @@ from typing import Any
 
 from nightloom.agent.backoff import Backoff
 from nightloom.agent.prompting import render
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import job_from, secret_values
 from nightloom.outcomes import Outcome
+from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.client import ModelClient
 from nightloom.providers.messages import Preamble
 from nightloom.providers.model import Model

@@ -5,12 +5,12 @@ import time
 from nightloom.agent.asking import switch_model
 from nightloom.agent.beginning import require_no_secret, require_usable
 from nightloom.agent.session import Session
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import merged, storable_settings
 from nightloom.errors import BadInput, Cancelled
 from nightloom.forge.access import require_forge
+from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.model import Model
 from nightloom.records import Json
 from nightloom.session.entries.lifecycle import Base, Steer

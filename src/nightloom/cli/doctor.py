@@ -13,7 +13,6 @@ from rich.text import Text
 from nightloom.agent.beginning import require_usable
 from nightloom.agent.session import secrets_for
 from nightloom.cli.options import AsJson, Assignments
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.job import Job
 from nightloom.config.loading import home_config, job_from, parse_assignment, read_settings
 from nightloom.embedded import prefect_server
@@ -21,6 +20,7 @@ from nightloom.errors import BadInput, NightloomError, StoreError
 from nightloom.forge.access import servers_in_use, try_server
 from nightloom.home import home_folder
 from nightloom.memory.backends import check_memory
+from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.client import ModelClient
 from nightloom.providers.messages import Preamble, Request, UserMessage
 from nightloom.providers.raw_events import RawEventBuffer

@@ -11,12 +11,12 @@ from nightloom.agent.session import Session
 from nightloom.agent.steering import change_from
 from nightloom.cli.live import live_progress
 from nightloom.cli.terminal import print_result
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.document import Document
 from nightloom.config.loading import job_from
 from nightloom.embedded import PrefectServer
 from nightloom.errors import NightloomError
 from nightloom.fleet.repositories import is_fleet
+from nightloom.providers.catalogue import Catalogue
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
 from nightloom.store import open_store

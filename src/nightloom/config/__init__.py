@@ -1,1 +1,1 @@
-"""Settings: the schema that config.yml and job files share, and the model catalogue."""
+"""Settings: the schema that config.yml and job files share."""

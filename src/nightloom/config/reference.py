@@ -58,5 +58,7 @@ def _groups_in(forms: list[Json], path: str, root: Json) -> Iterator[tuple[str, 
 
 def _type_of(forms: list[Json]) -> str:
     choices = [f"`{choice}`" for form in forms for choice in form.get("enum", [])]
-    kinds = (TYPE_WORDS.get(form.get("type", ""), form.get("type", "any")) for form in forms)
-    return ", ".join(choices) or " or ".join(dict.fromkeys(kinds))
+    kinds = [str(form.get("type", "any")) for form in forms]
+    return ", ".join(choices) or " or ".join(
+        dict.fromkeys(TYPE_WORDS.get(kind, kind) for kind in kinds)
+    )

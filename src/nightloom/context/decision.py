@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.job import Job
 from nightloom.context.budget import Budget, Load
 from nightloom.context.conversation import with_fold
@@ -12,6 +11,7 @@ from nightloom.context.snapcompact import Downgrade, Snapshot, snapcompact
 from nightloom.context.summaries import objection_to_handoff
 from nightloom.context.vocabulary import count_tokens
 from nightloom.errors import LimitReached
+from nightloom.providers.catalogue import Catalogue
 from nightloom.session.entries.context import Compaction, Fold, Method, ModelSwitch
 from nightloom.session.entries.lifecycle import Base
 

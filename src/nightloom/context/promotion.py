@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nightloom.config.catalogue import Catalogue
 from nightloom.context.budget import Budget
 from nightloom.context.size import size_of
 from nightloom.context.window import window_of
 from nightloom.errors import BadInput
+from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.messages import Usage
 from nightloom.providers.model import Model
 

@@ -10,7 +10,6 @@ from nightloom.agent.beginning import begin_session
 from nightloom.agent.ending import finish_from
 from nightloom.agent.session import Session, secrets_for
 from nightloom.agent.steering import change_from
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import settings_of
@@ -31,6 +30,7 @@ from nightloom.fleet.rollout import Pace
 from nightloom.fleet.rounds import STOPPED, is_cut_short, open_round, withdraw_stop
 from nightloom.fleet.sharing import out_of_budget, spent_by_run
 from nightloom.outcomes import Outcome
+from nightloom.providers.catalogue import Catalogue
 from nightloom.session.entries.lifecycle import Steer
 from nightloom.session.keys import SessionKeys
 from nightloom.session.log import SessionLog

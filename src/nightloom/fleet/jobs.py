@@ -9,7 +9,6 @@ from pathlib import Path, PurePosixPath
 
 from nightloom.agent.beginning import MAX_ATTACHMENT_BYTES, require_no_secret
 from nightloom.agent.session import secrets_for
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.document import Document, read_limited
 from nightloom.config.job import Job
 from nightloom.config.loading import job_from, storable_settings
@@ -17,6 +16,7 @@ from nightloom.errors import BadInput, StoreError
 from nightloom.fleet.keys import job_folder
 from nightloom.fleet.record import StoredJob, read_records
 from nightloom.fleet.repositories import repositories_of, require_valid_overrides
+from nightloom.providers.catalogue import Catalogue
 from nightloom.records import Json
 from nightloom.store import Store
 

@@ -7,7 +7,6 @@ from functools import partial
 from nightloom.agent.beginning import begin_session
 from nightloom.agent.checkout import prepare_checkout
 from nightloom.agent.session import Session, secrets_for
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.job import Job
 from nightloom.config.loading import settings_of
 from nightloom.errors import NightloomError
@@ -15,6 +14,7 @@ from nightloom.fleet.jobs import frozen_settings
 from nightloom.fleet.repositories import job_for, overrides_for
 from nightloom.fleet.rounds import require_runnable
 from nightloom.outcomes import Outcome
+from nightloom.providers.catalogue import Catalogue
 from nightloom.records import Record
 from nightloom.session.entries.lifecycle import Baseline
 from nightloom.stopping import StopSignal

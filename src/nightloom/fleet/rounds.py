@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 
 from nightloom.agent.beginning import require_usable
 from nightloom.agent.heartbeat import BEAT_SECONDS
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import job_from, merged
@@ -26,6 +25,7 @@ from nightloom.fleet.record import (
 )
 from nightloom.fleet.sharing import post_spend
 from nightloom.outcomes import Outcome
+from nightloom.providers.catalogue import Catalogue
 from nightloom.records import Json
 from nightloom.session.inbox import Letter, post, waiting_letters
 from nightloom.session.keys import SessionKeys

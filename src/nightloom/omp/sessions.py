@@ -8,7 +8,6 @@ from pathlib import Path
 from nightloom.agent.beginning import settings_for_session
 from nightloom.agent.checkout import base_of
 from nightloom.agent.session import secrets_for
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import job_from
@@ -16,6 +15,7 @@ from nightloom.errors import BadInput
 from nightloom.names import new_id
 from nightloom.omp.conversation import Converter, prompts_in, render
 from nightloom.omp.session_file import SessionFile, read_session
+from nightloom.providers.catalogue import Catalogue
 from nightloom.records import Record
 from nightloom.secrets import Secrets
 from nightloom.session.entries import Entry

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from nightloom.config.catalogue import Catalogue
 from nightloom.config.document import Document, read_document
 from nightloom.config.job import Job
 from nightloom.config.loading import home_config, job_from, merged, storable_settings
@@ -13,6 +12,7 @@ from nightloom.config.omp.settings import translate
 from nightloom.config.rewriting import add_settings, migrate
 from nightloom.errors import BadInput
 from nightloom.home import config_file
+from nightloom.providers.catalogue import Catalogue
 from nightloom.records import Json, Record
 from nightloom.secrets import Secrets, secrets_among
 
