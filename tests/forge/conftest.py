@@ -19,12 +19,16 @@ class RealGitea:
     def __init__(self, gitea):
         self.api, self.url, self.token = gitea.api, gitea.url, gitea.token
         self.pushable = gitea.with_token
-        self.create_repository = lambda source: gitea.create_repository(source=source, private=True)
+        self._gitea = gitea
+
+    def create_repository(self, source):
+        return self._gitea.create_repository(source=source, private=True)
 
     def path(self, url):
         return "/repos" + url.removeprefix(self.url).removesuffix(".git")
 
     def propose(self, url, branch):
+        wait_for(lambda: not self.api("GET", self.path(url))["empty"])
         pull = {"head": branch, "base": "main", "title": "Mine"}
         return self.api("POST", f"{self.path(url)}/pulls", pull)["number"]
 

@@ -50,7 +50,7 @@ class Api:
         note: Callable[[str], None] = unheard,
     ) -> None:
         self.server = server
-        self._stop, self._on_token, self._note = stop, on_token, note
+        self.stop, self._on_token, self._note = stop, on_token, note
         self._retry_seconds = retry_seconds
         self._renew_token()
         self._client = httpx.Client(timeout=REQUEST_SECONDS, headers={"User-Agent": "nightloom"})
@@ -107,14 +107,14 @@ class Api:
             except ForgeError as error:
                 if not error.may_pass:
                     raise
-            self._stop.sleep(self._retry_seconds * 2**failures)
+            self.stop.sleep(self._retry_seconds * 2**failures)
         return attempt()
 
     def _request(self, method: str, url: str, **content: Json) -> httpx.Response:
         for refusals in range(THROTTLED_TRIES):
             if (wait := _throttled_until.get(self.server.url, 0) - time.monotonic()) > 0:
                 self._note(f"{self.server.url} limits its rate · waiting {wait:,.0f} s")
-                self._stop.sleep(wait)
+                self.stop.sleep(wait)
             response = self._send(method, url, **content)
             if response.status_code == 401 and self.server.command:
                 self._renew_token()

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from nightloom.forge.api import Api
 from nightloom.forge.base import Proposal, PullRequest
 from nightloom.forge.github import GitHub
 from nightloom.records import Json
+
+SETTLING_SECONDS = 10
 
 
 class Gitea(GitHub):
@@ -26,6 +29,14 @@ class Gitea(GitHub):
     def full_commit(self, commit: str) -> str | None:
         found = self.api.find(f"{self._repo}/git/commits/{commit}", stat="false", files="false")
         return str(found["sha"]) if found else None
+
+    def _repository(self, api: Api, url: str) -> Json:
+        """For some seconds after its first push it counts as empty, and has no pull requests."""
+        for _ in range(SETTLING_SECONDS):
+            if not (found := super()._repository(api, url))["empty"]:
+                break
+            api.stop.sleep(1)
+        return found
 
     def _pull_requests_from(self, branch: str) -> Iterator[PullRequest]:
         return self._list(state="all")  # There is no filter by branch.

@@ -17,7 +17,7 @@ class GitHub(Forge):
 
     def __init__(self, api: Api, path: str) -> None:
         self._root = self.api_root(api.server.url)
-        found = api.get(f"{self._root}/repos/{path}")
+        found = self._repository(api, f"{self._root}/repos/{path}")
         super().__init__(api, found["full_name"])  # It may have been renamed.
         self.default_branch = found["default_branch"]
         self._id, self._owner = found["id"], found["owner"]["login"]
@@ -48,6 +48,9 @@ class GitHub(Forge):
         found = self.api.find(f"{self._repo}/contents/{quote(path)}", ref=branch)
         is_file = isinstance(found, dict) and found["type"] == "file"
         return b64decode(found["content"] or "") if is_file else None
+
+    def _repository(self, api: Api, url: str) -> Json:
+        return dict(api.get(url))
 
     def _pull_requests_from(self, branch: str) -> Iterator[PullRequest]:
         return self._list(state="all", head=f"{self._owner}:{branch}")
