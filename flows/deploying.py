@@ -19,9 +19,10 @@ from pydantic import ValidationError
 from nightloom.config.fleet import Schedule
 from nightloom.config.job import Job
 from nightloom.errors import BadInput
-from nightloom.fleet.jobs import save_deployed_job
+from nightloom.fleet.jobs import is_fixer, save_deployed_job
 from nightloom.fleet.repositories import listed_repositories
 from nightloom.fleet.rounds import require_task
+from nightloom.flows.ci_fix import ci_fix_flow
 from nightloom.flows.fleet import fleet_flow
 from nightloom.flows.session import session_flow
 from nightloom.store import open_store, require_exclusive_creation
@@ -34,7 +35,10 @@ HEARTBEAT_SECONDS = 30
 def deploy_job(name: str, job: Job, pool: str) -> Iterator[str]:
     """Yields a line for each thing done."""
     store, cron = open_store(), _cron(job.schedule)
-    require_task(job)
+    if not is_fixer(job):
+        require_task(job)
+    elif cron:
+        raise BadInput("A job with `fix` runs when CI fails, not on a `schedule`: keep only one.")
     _require_no_login(job)
     require_exclusive_creation(store)
     save_deployed_job(store, name, job)
@@ -42,9 +46,12 @@ def deploy_job(name: str, job: Job, pool: str) -> Iterator[str]:
     with get_client(sync_client=True) as client:
         _ensure_pool(client, pool)
         deployer = _Deployer(client, name, pool, store.location)
-        yield deployer.register(session_flow)
-        # A run that is due while the last one is still going waits for it.
-        yield deployer.register(fleet_flow, {"job": name}, cron, limit=1)
+        if is_fixer(job):
+            yield deployer.register(ci_fix_flow, {"job": name}, limit=job.rollout.parallel)
+        else:
+            yield deployer.register(session_flow)
+            # A run that is due while the last one is still going waits for it.
+            yield deployer.register(fleet_flow, {"job": name}, cron, limit=1)
         _ensure_automations(client)
     yield "A crashed run is resumed, three times at most."
     yield f"Start workers with: prefect worker start --pool {pool}"

@@ -1,7 +1,9 @@
 """Telling a cancelled run from one whose process is being taken away."""
 
+import os
 import signal
 from contextlib import suppress
+from uuid import UUID
 
 import httpx
 from prefect.exceptions import TerminationSignal
@@ -12,12 +14,13 @@ from nightloom.tasks.dashboard import current_run
 
 
 def is_evicted(stop: StopSignal) -> bool:
-    """Whether a signal stopped this deployed run, though nobody had cancelled it."""
-    client, run = current_run()
-    if not (isinstance(stop.reason, Signalled) and run.deployment_id):
+    """Whether a signal stopped this worker's run, though nobody had cancelled it."""
+    # A worker names its run here, and the current flow may be a subflow of that one.
+    deployed = os.environ.get("PREFECT__FLOW_RUN_ID")
+    if not (deployed and isinstance(stop.reason, Signalled)):
         return False
     with suppress(httpx.HTTPError):
-        state = client.read_flow_run(run.id).state
+        state = current_run()[0].read_flow_run(UUID(deployed)).state
         return not (state and (state.is_cancelling() or state.is_cancelled()))
     return True
 

@@ -57,6 +57,13 @@ class Worker:
 
 
 @pytest.fixture
+def forge(gitea, monkeypatch):
+    monkeypatch.setenv("GITEA_URL", gitea.url)
+    monkeypatch.setenv("GITEA_TOKEN", gitea.token)
+    return gitea
+
+
+@pytest.fixture
 def worker(client, name, tmp_path):
     """Starts a worker with a home of its own."""
     started = []

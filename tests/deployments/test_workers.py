@@ -7,7 +7,7 @@ from prefect.states import AwaitingRetry, Cancelling, Crashed
 from nightloom.fleet.record import run_result
 from nightloom.scripted import bash, call, say
 from nightloom.store import open_store
-from tests.support.repos import make_repo
+from tests.support.repos import commit_files, git, make_repo
 from tests.support.runs import finish, wait_for
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(900)]
@@ -122,3 +122,80 @@ def test_a_run_that_keeps_crashing_is_resumed_three_times(
     [session] = runs_of(client, "nightloom-session", name)
     assert (done.code, session.run_count, session.state.name) == (4, 4, "Crashed")
     assert "crashed" in done.json["sessions"][0]["message"]
+
+
+def pulls_of(forge, url):
+    path = url.removeprefix(forge.url).removesuffix(".git")
+    return forge.api("GET", f"/repos{path}/pulls?state=all")
+
+
+def test_a_scheduled_fleet_outlives_a_worker_and_opens_one_pull_request_each(
+    client, name, cli, job_file, play, worker, forge, s3_store, repo
+):
+    provider = play(SLOW)
+    urls = [forge.create_repository(source=repo, private=True) for _ in range(3)]
+    settings = {"repos": urls, "verify": CHECK, "publish": {"pullRequest": True}}
+    job = job_file(name=name, schedule={"cron": "* * * * *"}, **settings)
+    assert cli("deploy", "--job", job, "--pool", name).code == 0
+
+    doomed = worker()
+    wait_for(lambda: len(doomed.running(*NAP)) == 3, PATIENCE)
+    [first] = [run for run in runs_of(client, "nightloom-fleet", name) if run.state.is_running()]
+    survivor = worker()
+    doomed.kill()
+
+    assert state_of(client, first, lambda state: state.is_completed()).name == "Verified"
+    sessions = run_result(open_store(), first.name).sessions
+    assert [(each.outcome, each.turns) for each in sessions] == [("verified", 3)] * 3
+    of_first = [run for run in runs_of(client, "nightloom-session", name) if run.run_count == 2]
+    assert {run.parameters["session"] for run in of_first} == {each.session for each in sessions}
+    assert f"{first.name}-001" in (survivor.home / "worker.log").read_text()
+
+    def next_night():
+        return [
+            r for r in runs_of(client, "nightloom-fleet", name) if r.state.name == "AlreadyOpen"
+        ]
+
+    wait_for(next_night, PATIENCE)
+    assert cli("deploy", "--job", job_file(name=name, **settings), "--pool", name).code == 0
+    assert [len(pulls_of(forge, url)) for url in urls] == [1, 1, 1]
+    assert len(provider.requests) == 9
+    for run in client.read_flow_runs():
+        assert forge.token not in run.model_dump_json() and len(str(run.parameters)) < 1000
+
+
+def test_reviewed_patches_are_published_by_the_workers(
+    client, name, cli, job_file, play, worker, forge, repo, monkeypatch
+):
+    provider, url = play([EDIT, DONE]), forge.create_repository(source=repo, private=True)
+    cli("deploy", "--job", job := job_file(name=name, repos=url, verify=CHECK), "--pool", name)
+    worker()
+    monkeypatch.delenv("GITEA_TOKEN")
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    done = cli("trigger", "--job", job, "--wait", "--json")
+    assert (done.outcome, pulls_of(forge, url)) == ("verified", [])
+    published = cli("publish", done.json["run"], "--json")
+    [pull] = pulls_of(forge, url)
+    assert published.json["sessions"][0]["pullRequest"] == pull["html_url"]
+    assert len(provider.requests) == 2
+
+
+def test_a_failure_delivered_twice_is_fixed_once(
+    client, name, cli, job_file, play, worker, forge, repo, tmp_path
+):
+    commit_files(repo, {".nightloom/fix.yml": f"verify: {CHECK}\n"})
+    git(repo, "checkout", "-qb", "feature")
+    red = commit_files(repo, {"new.txt": "New\n"})
+    url = forge.create_repository(source=repo, private=True)
+    pull = {"head": "feature", "base": "main", "title": "Mine"}
+    forge.api("POST", f"/repos{url.removeprefix(forge.url).removesuffix('.git')}/pulls", pull)
+    (log := tmp_path / "ci.log").write_text("a long log\n" * 500_000 + "the needle\n")
+    provider, job = play([EDIT, DONE]), job_file(name=name, task=[], repos=[], fix={})
+    assert cli("deploy", "--job", job, "--pool", name).code == 0
+    worker()
+    flags = ["--job", job, "--repo", url, "--commit", red, "--attach", log, "--json"]
+    started, done = cli("trigger", *flags), cli("trigger", *flags, "--wait")
+    assert (done.outcome, done.session) == ("verified", started.json["session"]), done.err
+    [flow_run] = runs_of(client, "nightloom-ci-fix", name)
+    assert len(str(flow_run.parameters)) < 1000
+    assert len(provider.requests) == 2 and "the needle" in str(provider.requests[0])

@@ -1,24 +1,29 @@
 """Jobs in the store, so that a flow's parameters need only name one."""
 
 import gzip
-import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from nightloom.agent.beginning import MAX_ATTACHMENT_BYTES, require_no_secret
+from nightloom.agent.beginning import require_no_secret
 from nightloom.agent.session import secrets_for
-from nightloom.config.document import Document, read_limited
+from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import job_from, storable_settings
 from nightloom.errors import BadInput, StoreError
 from nightloom.fleet.keys import job_folder
 from nightloom.fleet.record import StoredJob, read_records
 from nightloom.fleet.repositories import repositories_of, require_valid_overrides
+from nightloom.forge.uploads import masked_text
 from nightloom.providers.catalogue import Catalogue
 from nightloom.records import Json
 from nightloom.store import Store
+
+
+def is_fixer(job: Job) -> bool:
+    """Whether the job is deployed to repair pull requests, not as a fleet."""
+    return "fix" in job.model_fields_set
 
 
 def frozen_settings(job: Job) -> Json:
@@ -33,12 +38,10 @@ def frozen_settings(job: Job) -> Json:
 
 def store_job(store: Store, folder: str, job: Job) -> StoredJob:
     settings, keys = frozen_settings(job), []
-    mask = secrets_for(job, Catalogue(job)).mask
+    secrets = secrets_for(job, Catalogue(job))
     for number, path in enumerate(map(Path, job.attach)):
-        data = read_limited(path, MAX_ATTACHMENT_BYTES)
-        text = mask(data.decode(json.detect_encoding(data), errors="replace"))
         keys.append(f"{folder}/attached/{number}/{path.name}.gz")
-        store.write(keys[-1], gzip.compress(text.encode(), 3))
+        store.write(keys[-1], gzip.compress(masked_text(path, secrets).encode(), 3))
     return StoredJob(settings=settings, attachments=tuple(keys))
 
 

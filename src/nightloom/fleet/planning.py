@@ -74,7 +74,8 @@ def _planned(job: Job, stop: StopSignal, repo: str) -> Planned:
 
 
 def _early_end(session: Session) -> tuple[Outcome, str] | None:
-    prepare_checkout(session)
+    if objection := prepare_checkout(session):
+        return objection.outcome, objection.message
     baseline = session.log.latest(Baseline)
     if baseline and not baseline.is_needed:
         return Outcome.NOT_NEEDED, "neededIf found nothing to do."
