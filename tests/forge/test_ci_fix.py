@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from nightloom.agent.calling import answer_next_call
 from nightloom.agent.checks import judge
 from nightloom.config.loading import load_job
 from nightloom.fleet.jobs import save_deployed_job
@@ -56,7 +57,7 @@ def test_a_red_pull_request_is_mended_once_by_the_base_branchs_job(
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := tmp_path / "summary.md"))
     done = fix(red[:8], [call("history", query="needle"), *MEND], "--attach", log)
     assert (done.outcome, done.json["branch"]) == ("verified", "feature"), done.err
-    seen = str(done.requests)
+    seen = done.requests[-1].text
     assert "Reviewed advice" in seen and "Unreviewed advice" not in seen
     assert "rate is wrong" in seen and forge.token not in seen
     assert "| failed | passed |" in summary.read_text()
@@ -81,6 +82,17 @@ def test_work_is_dropped_when_the_author_pushes_meanwhile(
     done = fix(red, MEND)
     assert (done.outcome, done.code, forge.pushes) == ("superseded", 0, 0)
     assert [tip("feature")] == theirs and "**superseded**" in forge.comments(url, 1)[0]
+
+
+def test_spending_stops_soon_after_the_author_pushes(red, fix, person_pushes, monkeypatch):
+    def author_first(session):
+        person_pushes("feature", {"more.txt": "Mine\n"})
+        return answer_next_call(session)
+
+    monkeypatch.setattr("nightloom.publishing.fix.LOOK_AGAIN_SECONDS", 0)
+    monkeypatch.setattr("nightloom.tasks.turn.answer_next_call", author_first)
+    done = fix(red, MEND)
+    assert (done.outcome, len(done.requests)) == ("superseded", 1)
 
 
 def test_runners_that_share_no_store_share_one_comment_and_the_cap(
@@ -136,7 +148,7 @@ def test_the_deployed_flow_takes_its_log_from_the_store(prefect_api, url, red, p
     for _ in range(2):
         state = ci_fix_flow("fixer", red, logs=[upload(store, log)], return_state=True)
         assert state.name == "Verified", state.message
-    assert len(provider.requests) == 2 and "rate is wrong" in str(provider.requests[0])
+    assert len(provider.requests) == 2 and "rate is wrong" in provider.requests[0].text
 
 
 def test_the_example_job_is_valid():

@@ -2,6 +2,7 @@ import gzip
 import json
 import re
 
+import httpx
 import pytest
 
 from nightloom.agent.checks import judge
@@ -10,6 +11,7 @@ from nightloom.scripted import bash, say
 from nightloom.store import open_store
 from tests.support.forges import Refusal
 from tests.support.repos import commit_files, git
+from tests.support.runs import finish, wait_for
 
 GITEA = pytest.param("gitea", marks=pytest.mark.services)
 BRANCH = "nightloom/rate"
@@ -18,6 +20,10 @@ EDIT = [bash("echo 'RATE = 2' > app.py"), say("Done.")]
 
 def on(*kinds):
     return pytest.mark.parametrize("forge", kinds, indirect=True)
+
+
+def sent(done):
+    return [request.body for request in done.requests]
 
 
 def is_opening(method, path):
@@ -113,6 +119,41 @@ def test_a_refusal_after_the_push_keeps_the_patch_and_a_resume_only_publishes(fo
     assert (len(failed.requests), forge.pushes, len(forge.pulls)) == (2, 1, 1)
 
 
+@pytest.mark.services
+def test_a_process_killed_between_push_and_pull_request_leaves_one_after_a_resume(
+    forge, url, prefect_api, play, job_file, spawn, cli
+):
+    def kill(method, path):
+        if is_opening(method, path):
+            child.kill()
+            raise Refusal(400, "It never arrived")
+
+    forge.before, provider = kill, play(EDIT)
+    job = job_file(repos=[url], publish={"pullRequest": True})
+    child = spawn("run", "--job", job, "--session", "killed")
+    assert finish(child).code == -9 and (forge.pushes, forge.pulls) == (1, [])
+    forge.before = forge.after
+    assert cli("resume", "killed", "--json").outcome == "unverified"
+    assert (len(provider.requests), forge.pushes, len(forge.pulls)) == (2, 1, 1)
+
+
+@pytest.mark.services
+@on("gitea")
+def test_on_a_real_forge_the_receipt_links_nobody_and_merging_closes_nothing(forge, url, night):
+    path = forge.path(url)
+    forge.api("POST", f"{path}/issues", {"title": "Stay open"})
+    words = f"Fixes #1, closes {url.removesuffix('.git')}/issues/1\n@tester <b>x</b> [a](b)"
+    assert night([EDIT[0], say(words)], task=words).outcome == "verified"
+    page = {"Text": forge.listed(url)[0].body, "Mode": "comment", "Context": path[6:]}
+    login = {"Authorization": f"token {forge.token}"}
+    html = httpx.post(f"{forge.url}/api/v1/markup", json=page, headers=login).text
+    assert "<table>" in html and "<b>" not in html and not re.search('href="(?!#)', html)
+    forge.settle(url, 2, "merged")
+    wait_for(lambda: len(forge.api("GET", f"{path}/commits")) == 2)
+    assert forge.api("GET", f"{path}/issues/1")["state"] == "open"
+    assert forge.api("GET", f"{path}/issues/1/timeline") in (None, [])
+
+
 def test_a_reviewed_patch_is_published_later_and_more_work_updates_it(forge, url, night, cli):
     more = [bash("echo more > more.txt"), say("Added.")]
     first = night([*EDIT, *more], publish={})
@@ -142,11 +183,11 @@ def test_a_token_that_expires_during_the_work_is_fetched_again(forge, night, tmp
 def test_the_token_reaches_neither_the_model_nor_the_store_nor_the_forges_pages(forge, night):
     look = bash("env; git remote -v; cat .git/config; git config --list; echo 'RATE = 2' > app.py")
     done = night([look, say(f"I guess {forge.token}.")])
-    assert done.outcome == "verified" and "origin" in str(done.requests[-1])
+    assert done.outcome == "verified" and "origin" in done.requests[-1].last_result
     store = open_store()
     keys = [item.key for item in store.scan("sessions")]
     stored = [gzip.decompress(store.read(k)) if k[-3:] == ".gz" else store.read(k) for k in keys]
-    assert forge.token not in str([done.requests, done.out, done.err, stored, forge.pulls])
+    assert forge.token not in str([sent(done), done.out, done.err, stored, forge.pulls])
 
 
 def test_a_token_in_the_url_is_used_and_never_shown(forge, url, night, monkeypatch):
@@ -155,7 +196,7 @@ def test_a_token_in_the_url_is_used_and_never_shown(forge, url, night, monkeypat
     done = night([bash("git remote -v; cat .git/config"), *EDIT], repos=[with_token], publish={})
     failed = night(repos=[with_token.replace("billing", "missing")], publish={})
     assert (done.outcome, failed.outcome) == ("verified", "bad-input")
-    seen = [done.requests, done.out, done.err, failed.out, failed.err, failed.log.entries]
+    seen = [sent(done), done.out, done.err, failed.out, failed.err, failed.log.entries]
     assert forge.token not in str(seen)
 
 

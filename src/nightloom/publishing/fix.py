@@ -1,5 +1,8 @@
 """What a session that repairs a pull request does there: one commit, and one comment."""
 
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -15,6 +18,11 @@ from nightloom.workspace.branch import BranchInUse
 SUBJECT = "Fix the failing checks"
 # Of the outcomes that come before the model's work, those that an author should hear of.
 WORTH_A_COMMENT = (Outcome.NOT_REPRODUCED, Outcome.ALREADY_RED, Outcome.SETUP_FAILED)
+LOOK_AGAIN_SECONDS = 60
+
+
+class Superseded(NightloomError):
+    outcome = Outcome.SUPERSEDED
 
 
 def announce_fix(session: Session) -> Finish | None:
@@ -32,7 +40,27 @@ def announce_fix(session: Session) -> Finish | None:
         tally.attempts[commit] = Attempt(commit=commit, began=began, until=until)
         tally.text = f"{_heading(session, tally)}\n\nThe failure is reproduced, and work is on."
         tally.save()
+    session.spending_guards.append(_author_watch(session))
     return None
+
+
+def _author_watch(session: Session) -> Callable[[], None]:
+    """Spending stops soon after the author pushes. A forge that is away stops nothing."""
+    looked_at = time.monotonic()
+
+    def look() -> None:
+        nonlocal looked_at
+        if session.is_publishing or time.monotonic() - looked_at < LOOK_AGAIN_SECONDS:
+            return
+        objection = None
+        with suppress(NightloomError), forge_of(session) as forge:
+            objection = standing_of(session, forge).objection
+        looked_at = time.monotonic()
+        session.stop.check()
+        if objection:
+            raise Superseded(objection.message)
+
+    return look
 
 
 def push_fix(session: Session, finish: Finish) -> Finish:
