@@ -136,6 +136,9 @@ class Shell:
             for place in self._places.values():
                 for keeper, _ in place.keepers.values():
                     keeper.kill_all()
+                # Setup and checks are over here, and a fleet pays for each idle keeper in memory.
+                if trusted := place.keepers.pop(True, None):
+                    trusted[0].close()
 
     def close(self) -> None:
         for place in list(self._places.values()):
