@@ -20,15 +20,11 @@ from tests.support.repos import git
 from tests.support.runs import MODEL, finish
 
 DONE = say("Done.")
+NOISE = "import random as r; r.seed(1); open('noise', 'wb').write(r.randbytes(20000))"
 WORK = [
     ("edit", {"path": "app.py", "old": "1", "new": "2"}),
     ("bash", {"command": "echo once >> log.txt; seq 100000 103000"}),
-    (
-        "bash",
-        {
-            "command": "python3 -c \"import random as r; r.seed(1); open('noise', 'wb').write(r.randbytes(20000))\"; seq 200000 201000"
-        },
-    ),
+    ("bash", {"command": f'python3 -c "{NOISE}"; seq 200000 201000'}),
     ("bash", {"command": "git add -A; git commit -qm Step; seq 300000 301000"}),
     ("write", {"path": "new.txt", "content": "new\n"}),
 ]
