@@ -237,7 +237,7 @@ def test_a_shallow_checkout_is_published_to_its_origin_but_not_with_unpushed_com
     assert git(forge.pushable(url), "diff", "--name-only", f"main...{BRANCH}") == "app.py"
 
 
-def test_waiting_for_a_turn_is_not_held_against_the_time_limit(forge, night, monkeypatch):
+def test_waiting_for_a_turn_is_not_counted_as_working_time(forge, night, monkeypatch):
     monkeypatch.setattr(pacing, "WINDOW_SECONDS", 1)
     store, taken = open_store(), pacing.take_slot
 

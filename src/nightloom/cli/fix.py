@@ -54,7 +54,7 @@ def fix(
         message = Secrets.from_environment().mask(str(error))
         summarise(Result(outcome=error.outcome, message=message))
         raise
-    return _decline(begun, as_json)
+    return decline(begun, as_json)
 
 
 def _drive(config: Document, log: SessionLog, as_json: bool) -> int:
@@ -64,7 +64,7 @@ def _drive(config: Document, log: SessionLog, as_json: bool) -> int:
     if is_in_use(log):
         message = "Another run is working on this commit."
         busy = Result(session=log.session, outcome=Outcome.ALREADY_OPEN, message=message)
-        return _decline(busy, as_json)
+        return decline(busy, as_json)
     with prefect_server() as server:
         code = drive_stored(server, config, log.session, [], say=None, as_json=as_json)
     log.catch_up()
@@ -72,7 +72,7 @@ def _drive(config: Document, log: SessionLog, as_json: bool) -> int:
     return code
 
 
-def _decline(result: Result, as_json: bool) -> int:
+def decline(result: Result, as_json: bool) -> int:
     print(printable(f"{result.outcome}  {result.message}"), file=sys.stderr if as_json else None)
     if as_json:
         print(result.model_dump_json(indent=2))

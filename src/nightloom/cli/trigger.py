@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nightloom.cli.deploy import named_job, server_with_workers
-from nightloom.cli.fix import _decline
+from nightloom.cli.fix import decline
 from nightloom.cli.fleet_view import print_run
 from nightloom.cli.options import AsJson, Repeatable
 from nightloom.cli.terminal import print_result
@@ -103,7 +103,7 @@ def _trigger_fix(
             return _print_started(flow_run, as_json, session=session)
         outcome, message = _wait(flow_run)
     if not read_status(store, session):  # A fork, for one, is turned away with no session.
-        return _decline(Result(outcome=outcome, message=message), as_json)
+        return decline(Result(outcome=outcome, message=message), as_json)
     log = SessionLog.load(store, session)
     result = result_of(log, (outcome, message))
     summarise(result, log.start.job["task"])

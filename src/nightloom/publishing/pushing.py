@@ -59,7 +59,9 @@ def push(session: Session, forge: Forge, standing: Standing, commit: str) -> Non
 def receipt_of(session: Session, finish: Finish) -> str:
     log = session.log
     result = result_of(log, (finish.outcome, session.secrets.mask(finish.message)))
-    parts = [markdown.receipt(result, log.start.job["task"])]
+    task = log.start.job["task"]
+    # The rest of a fix's task is advice for the model, and the same every time.
+    parts = [markdown.receipt(result, task[0].split("\n\n")[0] if session.job.fix.target else task)]
     if session.has_checkout and session.workspace.start:
         parts.append(
             "**The checkout had uncommitted changes.** The checks ran with all of them, "
