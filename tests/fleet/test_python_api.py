@@ -4,6 +4,8 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from nightloom.flows import FleetResult, Job, Outcome, resume_session, run_fleet, run_job
 from nightloom.scripted import call, say
 from tests.support.runs import MODEL, finish
@@ -27,6 +29,7 @@ def test_failures_are_returned_and_can_be_resumed(prefect_api, play, repos):
     assert len(provider.requests) == 4
 
 
+@pytest.mark.services
 def test_the_manuals_examples_run_with_no_server_and_lose_no_task(play, repos, spawn, home):
     play(SCRIPT)
     folder = Path(repos("billing", "web")[0]).parent

@@ -1,6 +1,7 @@
 import signal
 from pathlib import Path
 
+import pytest
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.events.worker import EventsWorker
@@ -165,6 +166,7 @@ def resume_all(cli, play, name):
     assert len(provider.requests) == 1 + 1 + 3
 
 
+@pytest.mark.services
 def test_cancelling_the_parent_stops_all(prefect_api, spawn, play, job_file, repos, cli):
     child, provider, name = start_two_of_three(spawn, play, job_file, repos)
     with get_client(sync_client=True) as client:
@@ -184,6 +186,7 @@ def test_stop_stops_all(prefect_api, spawn, play, job_file, repos, cli):
     resume_all(cli, play, name)
 
 
+@pytest.mark.services
 def test_a_killed_run_is_taken_up_and_a_live_one_is_not(
     prefect_api, spawn, play, job_file, repos, cli, monkeypatch
 ):
