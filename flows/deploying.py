@@ -19,7 +19,7 @@ from pydantic import ValidationError
 from nightloom.config.fleet import Schedule
 from nightloom.config.job import Job
 from nightloom.errors import BadInput
-from nightloom.fleet.jobs import is_fixer, save_deployed_job
+from nightloom.fleet.jobs import save_deployed_job
 from nightloom.fleet.repositories import listed_repositories
 from nightloom.fleet.rounds import require_task
 from nightloom.flows.ci_fix import ci_fix_flow
@@ -32,10 +32,10 @@ TAG = "nightloom-deployed"
 HEARTBEAT_SECONDS = 30
 
 
-def deploy_job(name: str, job: Job, pool: str) -> Iterator[str]:
+def deploy_job(name: str, job: Job, pool: str, *, is_fixer: bool) -> Iterator[str]:
     """Yields a line for each thing done."""
     store, cron = open_store(), _cron(job.schedule)
-    if not is_fixer(job):
+    if not is_fixer:
         require_task(job)
     elif cron:
         raise BadInput("A job with `fix` runs when CI fails, not on a `schedule`: keep only one.")
@@ -46,7 +46,7 @@ def deploy_job(name: str, job: Job, pool: str) -> Iterator[str]:
     with get_client(sync_client=True) as client:
         _ensure_pool(client, pool)
         deployer = _Deployer(client, name, pool, store.location)
-        if is_fixer(job):
+        if is_fixer:
             yield deployer.register(ci_fix_flow, {"job": name}, limit=job.rollout.parallel)
         else:
             yield deployer.register(session_flow)

@@ -1,5 +1,6 @@
 """One job, many repositories: the flow whose subflows are sessions."""
 
+import resource
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from functools import partial
@@ -30,6 +31,8 @@ from nightloom.tasks.eviction import crash_if_evicted, is_evicted
 from nightloom.tasks.fleet import own_subflow, run_on_worker
 from nightloom.tasks.watching import closing_state, stopped_by_prefect
 
+FILES_PER_SESSION = 20
+
 _prepared_here: ContextVar[Coordinator | None] = ContextVar("prepared_here", default=None)
 
 
@@ -59,6 +62,7 @@ def coordinate(fleet: Coordinator) -> None:
 
 def run_prepared(fleet: Coordinator) -> FleetResult:
     """Run the flow, and all of its sessions, in this process."""
+    _allow_open_files(FILES_PER_SESSION * fleet.job.rollout.parallel)
     token = _prepared_here.set(fleet)
     try:
         with own_subflow():
@@ -110,6 +114,13 @@ def _begin(store: Store, job: str, run: str) -> RunRecord:
         return begin_run(store, load_job(job), run, deployment)
     with opened_job(store, deployed_job(store, job), home_config()) as opened:
         return begin_run(store, opened, run, deployment)
+
+
+def _allow_open_files(count: int) -> None:
+    """The default limit, 256 on macOS, is too low for a few dozen sessions."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))
 
 
 def _is_file(job: str) -> bool:

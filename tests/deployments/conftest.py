@@ -39,6 +39,10 @@ class Worker:
                 command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
+    @property
+    def log(self):
+        return (self.home / "worker.log").read_text()
+
     def running(self, *words):
         """Its descendants whose arguments are exactly these."""
         found = []
@@ -75,4 +79,4 @@ def worker(client, name, tmp_path):
     yield start
     for each in started:
         each.kill()
-        print((each.home / "worker.log").read_text()[-8000:])
+        print(each.log[-8000:])

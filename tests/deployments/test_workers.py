@@ -5,10 +5,10 @@ from prefect.client.schemas.filters import DeploymentFilter, FlowFilter
 from prefect.states import AwaitingRetry, Cancelling, Crashed
 
 from nightloom.fleet.record import run_result
-from nightloom.scripted import bash, call, say
+from nightloom.scripted import Usage, bash, call, say
 from nightloom.store import open_store
 from tests.support.repos import commit_files, git, make_repo
-from tests.support.runs import finish, wait_for
+from tests.support.runs import MODEL, finish, wait_for
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(900)]
 
@@ -99,13 +99,32 @@ def test_cancelling_the_parent_stops_all_and_its_retry_resumes_them(
     )
 
     # Until the worker has finished cancelling, it would cancel the new attempt too.
-    wait_for(lambda: (alone.home / "worker.log").read_text().count("Cancelled flow run") == 3, 120)
+    wait_for(lambda: alone.log.count("Cancelled flow run") == 3, 120)
     client.set_flow_run_state(fleet.id, AwaitingRetry())
     wait_for(lambda: alone.running(*NAP), PATIENCE)[0].kill()
     assert state_of(client, fleet, lambda state: state.is_final()).name == "Unverified"
     after = run_result(open_store(), run)
     assert [each.session for each in after.sessions[:2]] == [e.session for e in before.sessions[:2]]
     assert len(provider.requests) == 9
+
+
+def test_a_fleet_that_crashes_finds_its_running_sessions_again(
+    client, name, cli, job_file, play, worker, spawn, tmp_path
+):
+    provider = play(SLOW)
+    job = job_file(name=name, repos=local_repos(tmp_path, 2), rollout={"parallel": 1})
+    cli("deploy", "--job", job, "--pool", name)
+    alone, waiting = worker(), spawn("trigger", "--job", job, "--wait", "--json")
+    [nap] = wait_for(lambda: alone.running(*NAP), PATIENCE)
+    [fleet] = runs_of(client, "nightloom-fleet", name)
+    for process in alone.process.children(recursive=True):
+        if process not in nap.parents() and "prefect" in " ".join(process.cmdline()):
+            process.kill()
+    wait_for(lambda: client.read_flow_run(fleet.id).run_count == 2, PATIENCE)
+    nap.kill()
+    wait_for(lambda: set(alone.running(*NAP)) - {nap}, PATIENCE).pop().kill()
+    assert (finish(waiting, PATIENCE).outcome, len(provider.requests)) == ("unverified", 6)
+    assert [run.run_count for run in runs_of(client, "nightloom-session", name)] == [1, 1]
 
 
 def test_a_run_that_keeps_crashing_is_resumed_three_times(
@@ -124,6 +143,29 @@ def test_a_run_that_keeps_crashing_is_resumed_three_times(
     assert "crashed" in done.json["sessions"][0]["message"]
 
 
+def test_the_budget_holds_across_processes_and_stop_reaches_the_workers(
+    client, name, cli, job_file, play, worker, s3_store, tmp_path, spawn
+):
+    dear = [bash(f"echo {n} >> log", usage=Usage(uncached=1, output=300)) for n in range(5)]
+    provider = play([*dear, bash(" ".join(NAP))])
+    job = job_file(
+        name=name,
+        repos=local_repos(tmp_path, 3),
+        rollout={"parallel": 2},
+        limits={"fleetUsd": 1},
+        models={MODEL: {"price": {"input": 0, "output": 1000}}},
+    )
+    cli("deploy", "--job", job, "--pool", name)
+    alone, done = worker(), cli("trigger", "--job", job, "--wait", "--json")
+    assert (done.code, done.json["sessions"][2]["session"]) == (3, None)
+    assert len(provider.requests) in (4, 5), "four calls reach $1, and one more may be in flight"
+
+    waiting = spawn("retry", done.json["run"], "--set", "limits.fleetUsd=50", "--json")
+    wait_for(lambda: len(alone.running(*NAP)) == 2, PATIENCE)
+    cli("stop", done.json["run"])
+    assert (finish(waiting, PATIENCE).code, alone.running(*NAP)) == (130, [])
+
+
 def pulls_of(forge, url):
     path = url.removeprefix(forge.url).removesuffix(".git")
     return forge.api("GET", f"/repos{path}/pulls?state=all")
@@ -138,18 +180,22 @@ def test_a_scheduled_fleet_outlives_a_worker_and_opens_one_pull_request_each(
     job = job_file(name=name, schedule={"cron": "* * * * *"}, **settings)
     assert cli("deploy", "--job", job, "--pool", name).code == 0
 
+    # The survivor takes the fleet's run, and is held up while the other takes the sessions.
+    survivor = worker()
+    wait_for(lambda: "submitted to infrastructure" in survivor.log, PATIENCE)
+    survivor.process.suspend()
     doomed = worker()
     wait_for(lambda: len(doomed.running(*NAP)) == 3, PATIENCE)
     [first] = [run for run in runs_of(client, "nightloom-fleet", name) if run.state.is_running()]
-    survivor = worker()
     doomed.kill()
+    survivor.process.resume()
 
     assert state_of(client, first, lambda state: state.is_completed()).name == "Verified"
     sessions = run_result(open_store(), first.name).sessions
     assert [(each.outcome, each.turns) for each in sessions] == [("verified", 3)] * 3
     of_first = [run for run in runs_of(client, "nightloom-session", name) if run.run_count == 2]
     assert {run.parameters["session"] for run in of_first} == {each.session for each in sessions}
-    assert f"{first.name}-001" in (survivor.home / "worker.log").read_text()
+    wait_for(lambda: survivor.log.count("Finished in state Verified") == 4)
 
     def next_night():
         return [
@@ -188,7 +234,9 @@ def test_a_failure_delivered_twice_is_fixed_once(
     red = commit_files(repo, {"new.txt": "New\n"})
     url = forge.create_repository(source=repo, private=True)
     pull = {"head": "feature", "base": "main", "title": "Mine"}
-    forge.api("POST", f"/repos{url.removeprefix(forge.url).removesuffix('.git')}/pulls", pull)
+    path = f"/repos{url.removeprefix(forge.url).removesuffix('.git')}"
+    wait_for(lambda: len(forge.api("GET", f"{path}/branches") or []) == 2)
+    forge.api("POST", f"{path}/pulls", pull)
     (log := tmp_path / "ci.log").write_text("a long log\n" * 500_000 + "the needle\n")
     provider, job = play([EDIT, DONE]), job_file(name=name, task=[], repos=[], fix={})
     assert cli("deploy", "--job", job, "--pool", name).code == 0

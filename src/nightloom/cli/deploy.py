@@ -24,19 +24,21 @@ def deploy(*, job: Path, pool: str = "nightloom", assignments: Assignments = Non
     pool
         The work pool. One that does not exist is created as a process pool.
     """
-    name, whole = named_job(job, assignments)
+    name, whole, is_fixer = named_job(job, assignments)
     with server_with_workers("deploy"):
         from nightloom.flows.deploying import deploy_job
 
-        for line in deploy_job(name, whole, pool):
+        for line in deploy_job(name, whole, pool, is_fixer=is_fixer):
             print(line)
 
 
-def named_job(file: Path, assignments: Assignments = None) -> tuple[str, Job]:
-    job = job_from([home_config(), read_settings(file), *map(parse_assignment, assignments or [])])
+def named_job(file: Path, assignments: Assignments = None) -> tuple[str, Job, bool]:
+    """Also says whether the file, by having `fix`, is for CI fixes and not for a fleet."""
+    own = read_settings(file)
+    job = job_from([home_config(), own, *map(parse_assignment, assignments or [])])
     if not job.name:
         raise BadInput(f"{file} has no `name`, which names its deployment: add one.")
-    return job.name, job
+    return job.name, job, "fix" in own.values
 
 
 @contextmanager

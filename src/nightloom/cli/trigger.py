@@ -13,7 +13,6 @@ from nightloom.cli.options import AsJson, Repeatable
 from nightloom.cli.terminal import print_result
 from nightloom.config.job import Job
 from nightloom.errors import BadInput, Cancelled
-from nightloom.fleet.jobs import is_fixer
 from nightloom.fleet.record import FleetResult, RunRecord, run_result
 from nightloom.forge.step_summary import write_step_summary
 from nightloom.forge.uploads import upload
@@ -58,8 +57,8 @@ def trigger(
     wait
         Wait for the end, and exit with the outcome's code.
     """
-    name, whole = named_job(job)
-    if is_fixer(whole):
+    name, whole, is_fixer = named_job(job)
+    if is_fixer:
         return _trigger_fix(name, _fixed_source(whole, repo), commit, attach, key, wait, as_json)
     if commit or repo or attach:
         raise BadInput(f"--commit, --repo and --attach are for CI fixes: add `fix: {{}}` to {job}.")

@@ -185,6 +185,8 @@ class Coordinator:
         message = secrets_for(self.job, Catalogue(self.job)).mask(finish.message)
         if session is None:
             return self._unstarted(member, finish.outcome, message)
+        if self.record.round.publishes:
+            message = f"The patch is kept, but not published. {message}"
         return session.result().model_copy(update={"outcome": finish.outcome, "message": message})
 
     def _unstarted(self, member: Member, outcome: Outcome, message: str) -> Result:

@@ -21,11 +21,6 @@ from nightloom.records import Json
 from nightloom.store import Store
 
 
-def is_fixer(job: Job) -> bool:
-    """Whether the job is deployed to repair pull requests, not as a fleet."""
-    return "fix" in job.model_fields_set
-
-
 def frozen_settings(job: Job) -> Json:
     """The job as the store holds it: its repositories listed, and no secrets."""
     repos = repositories_of(job)
