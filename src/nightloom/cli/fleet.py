@@ -94,7 +94,7 @@ def _next_round(
     is_deployed = load_run(store, run).deployment
     with prefect_server() as server:
         if is_deployed and isinstance(server, ConfiguredServer):
-            from nightloom.cli.trigger import carry_on_deployed
+            from nightloom.cli.workers import carry_on_deployed
 
             server.wait_until_ready()
             return carry_on_deployed(open_round(store), as_json=as_json)

@@ -2,27 +2,21 @@
 
 import json
 import re
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from nightloom.cli.deploy import named_job, server_with_workers
 from nightloom.cli.fix import decline
-from nightloom.cli.fleet_view import print_run
 from nightloom.cli.options import AsJson, Repeatable
 from nightloom.cli.terminal import print_result
+from nightloom.cli.workers import start_flow_run, wait_for_outcome, wait_for_run
 from nightloom.config.job import Job
-from nightloom.errors import BadInput, Cancelled
-from nightloom.fleet.record import FleetResult, RunRecord, run_result
-from nightloom.forge.step_summary import write_step_summary
+from nightloom.errors import BadInput
 from nightloom.forge.uploads import upload
-from nightloom.outcomes import Outcome
-from nightloom.pages.artifacts import fleet_overview
 from nightloom.publishing.fixing import fix_session, summarise
 from nightloom.session.log import SessionLog
 from nightloom.session.result import Result, result_of
 from nightloom.session.status import read_status
-from nightloom.stopping import StopSignal
 from nightloom.store import open_store
 from nightloom.workspace.source import Source
 
@@ -65,15 +59,10 @@ def trigger(
     with server_with_workers("trigger"):
         from nightloom.flows.fleet import run_of
 
-        flow_run = _start(f"nightloom-fleet/{name}", {}, key and f"{name}/{key}")
+        flow_run = start_flow_run(f"nightloom-fleet/{name}", {}, key and f"{name}/{key}")
         if wait:
-            return _wait_for_run(flow_run, as_json)
+            return wait_for_run(flow_run, as_json)
         return _print_started(flow_run, as_json, run=run_of(flow_run))
-
-
-def carry_on_deployed(record: RunRecord, *, as_json: bool) -> int:
-    flow_run = _start(f"nightloom-fleet/{record.deployment}", {"run": record.run}, None)
-    return _wait_for_run(flow_run, as_json)
 
 
 def _fixed_source(job: Job, repo: str | None) -> Source:
@@ -97,10 +86,12 @@ def _trigger_fix(
     with server_with_workers("trigger"):
         logs = [upload(store, Path(path)) for path in attach or []]
         parameters = {"commit": commit, "repo": source.remote_url or source.location, "logs": logs}
-        flow_run = _start(f"nightloom-ci-fix/{name}", parameters, f"{name}/{key or session}")
+        flow_run = start_flow_run(
+            f"nightloom-ci-fix/{name}", parameters, f"{name}/{key or session}"
+        )
         if not wait:
             return _print_started(flow_run, as_json, session=session)
-        outcome, message = _wait(flow_run)
+        outcome, message = wait_for_outcome(flow_run)
     if not read_status(store, session):  # A fork, for one, is turned away with no session.
         return decline(Result(outcome=outcome, message=message), as_json)
     log = SessionLog.load(store, session)
@@ -110,41 +101,9 @@ def _trigger_fix(
     return result.exit_code
 
 
-def _start(name: str, parameters: dict[str, Any], key: str | None) -> "FlowRun":
-    from nightloom.tasks.fleet import start_deployment
-
-    flow_run = start_deployment(name, parameters, key)
-    print(f"flow run {flow_run.id} of {name} · {flow_run.state_name}", file=sys.stderr)
-    return flow_run
-
-
 def _print_started(flow_run: "FlowRun", as_json: bool, **names: str) -> int:
     if as_json:
         print(json.dumps({"flowRun": str(flow_run.id), **names}, indent=2))
     else:
         print(*names.values())
     return 0
-
-
-def _wait(flow_run: "FlowRun") -> tuple[Outcome, str]:
-    from nightloom.tasks.fleet import outcome_of, wait_for_end
-
-    with (stop := StopSignal()).on_termination():
-        state = wait_for_end(flow_run.id, stop)
-    if state is None:
-        raise Cancelled("Stopped waiting. The run goes on until it is stopped or cancelled.")
-    return outcome_of(state)
-
-
-def _wait_for_run(flow_run: "FlowRun", as_json: bool) -> int:
-    """The state gives the outcome, and the store the details, if this machine shares it."""
-    from nightloom.flows.fleet import run_of
-
-    run = run_of(flow_run)
-    print(f"run {run} · waiting for the workers", file=sys.stderr)
-    outcome, message = _wait(flow_run)
-    result = run_result(open_store(), run) or FleetResult(run=run, outcome=outcome, message=message)
-    result = result.model_copy(update={"outcome": outcome, "message": message})
-    write_step_summary(fleet_overview(result))
-    print_run(result, as_json=as_json)
-    return result.exit_code
