@@ -114,6 +114,35 @@ def test_azure_needs_only_its_endpoint(monkeypatch):
     assert resolve("azure/gpt-5").base_url == "https://acme.example/openai/v1"
 
 
+def test_a_local_server_needs_only_its_host(monkeypatch):
+    monkeypatch.setenv("OLLAMA_BASE_URL", "http://localhost:11434")
+    assert resolve("ollama/x", models={"x": WINDOW}).base_url == "http://localhost:11434/v1"
+
+
+@pytest.mark.parametrize(
+    ("name", "api", "breakpoints"),
+    [
+        ("openai/gpt-5.2", "openai", False),
+        ("openai/gpt-5.3-codex", "openai-responses", False),
+        ("openai/o3-pro", "openai-responses", False),
+        ("openai/gpt-5.4", "openai-responses", False),
+        ("gpt-6.2-sol", "openai-responses", True),
+        ("azure/gpt-5.6-terra", "openai-responses", False),
+        ("openrouter/openai/gpt-6.2-sol", "openai", False),
+    ],
+)
+def test_a_model_is_asked_where_it_can_call_tools(name, api, breakpoints, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "https://acme.example/")
+    model = resolve(name, models={name: WINDOW})
+    assert (model.api, model.quirks.cache_breakpoints) == (api, breakpoints)
+
+
+@pytest.mark.parametrize(("name", "dollars"), [("anthropic/claude-x", 1), ("anthropic/kimi", 10)])
+def test_no_cache_discount_is_assumed_of_an_unknown_model(name, dollars):
+    model = resolve(name, models={name: WINDOW | {"price": {"input": 10, "output": 20}}})
+    assert model.cost(Usage(input=1_000_000, cache_read=1_000_000)) == dollars
+
+
 def test_every_key_variable_is_listed_for_masking():
     variables = Catalogue(Job(providers={"openai": {"apiKeyEnv": "MINE"}})).key_variables
     assert {"MINE", "OPENAI_API_KEY", "GOOGLE_API_KEY", "VLLM_API_KEY"} <= set(variables)

@@ -61,11 +61,28 @@ def test_a_thinking_budget_is_sent_only_where_it_is_legal():
 
 
 def test_a_model_that_binds_thinking_is_asked_to_drop_stale_blocks():
-    model = model_for("anthropic", quirks={"binds_thinking": True})
+    model = model_for("anthropic", quirks={"always_thinks": True, "binds_thinking": True})
     binding = sent(model, [user("Go")])["thinking"]["block_binding"]
     assert binding == {"prefix_mismatch_behavior": "drop_block"}
     headers = ENCODERS["anthropic"](model, request_of([user("Go")]), None).headers
     assert headers["anthropic-beta"].startswith("thinking-binding-controls")
+
+
+def test_hidden_thinking_is_streamed_so_that_it_is_not_taken_for_a_stall():
+    always = model_for("anthropic", quirks={"always_thinks": True, "hides_thinking": True})
+    assert sent(always, [user("Go")])["thinking"] == {"type": "adaptive", "display": "summarized"}
+    older = model_for("anthropic", effort="high")
+    assert sent(older, [user("Go")])["thinking"] == {"type": "adaptive"}
+
+
+def test_responses_gets_breakpoints_at_the_edges_only_where_they_are_needed():
+    messages = [user("Go"), *turn("a"), *turn("b")]
+    model = model_for("openai-responses", quirks={"cache_breakpoints": True})
+    first, _, edge, *rest = sent(model, messages, cache_edges=(0, 2))["input"]
+    for block in (first["content"][0], edge["output"][0]):
+        assert block["prompt_cache_breakpoint"] == {"mode": "explicit"}
+    older = sent(model_for("openai-responses"), messages, cache_edges=(0, 2))
+    assert "breakpoint" not in json.dumps([rest, older])
 
 
 def test_effort_is_sent_only_when_set(api):
@@ -97,7 +114,7 @@ def test_reasoning_that_cannot_be_replayed_takes_its_siblings_ids_along():
     text = Text(text="Done.", native={"id": "msg_1", "phase": "final_answer"})
     reply = AssistantMessage((Reasoning(native={"id": "rs_1"}), text), "test/small")
     _, item, _ = sent(model_for("openai-responses"), [user("Go"), reply, user("More")])["input"]
-    assert item["phase"] == "final_answer"
+    assert (item["content"], item["phase"]) == ("Done.", "final_answer")
     assert "id" not in item
 
 

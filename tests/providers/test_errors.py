@@ -45,6 +45,8 @@ def test_an_overflow_gives_the_limit_that_it_names(message, window):
         (400, "Bad call", {"code": "tool_use_failed", "failed_generation": "per day"}, "transient"),
         (200, "Slow down", {"type": "rate_limit_error"}, "throttled"),
         (200, "Bad field", {"type": "invalid_request_error"}, "invalid"),
+        (200, "Blocked", {"code": "misalignment_policy_violation"}, "invalid"),
+        (200, "Oops", {"code": "server_error"}, "transient"),
         (408, "Timed out", {}, "transient"),
     ],
 )

@@ -16,9 +16,9 @@ class PriceSettings(Section):
     input: NonNegativeFloat
     output: NonNegativeFloat
     cache_read: NonNegativeFloat | None = None
-    """The default is a tenth of `input`."""
+    """The default is `input`, or a tenth of it for Claude."""
     cache_write: NonNegativeFloat | None = None
-    """The default is `input`, and a quarter more on Anthropic's API."""
+    """The default is a quarter more than `input`."""
 
 
 class ModelSettings(Section):

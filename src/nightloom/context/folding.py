@@ -47,8 +47,8 @@ class Rates:
         price = model.price
         if not price or not price.input:
             return cls()
-        rates = (price.cache_read, price.cache_write, price.output)
-        return cls(*(rate / price.input for rate in rates))
+        read = cls.cache_read if price.cache_read is None else price.cache_read / price.input
+        return cls(read, price.cache_write / price.input, price.output / price.input)
 
     def bill(self, usage: Usage) -> float:
         plain = usage.input - usage.cache_read - usage.cache_write

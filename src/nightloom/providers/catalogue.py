@@ -109,7 +109,7 @@ class Catalogue:
             name=name,
             id=model_id,
             provider=provider,
-            api=preset.api,
+            api=traits["api"],
             base_url=base_url,
             key_variable=_key_variable(preset),
             context_window=listing.context_window,
@@ -126,7 +126,7 @@ class Catalogue:
 
     def _listing(self, provider: str, model_id: str, settings: ModelSettings) -> Listing:
         preset, window = self._presets[provider], settings.context_window
-        price = _stated_price(settings.price, preset) if settings.price else None
+        price = _stated_price(settings.price, model_id) if settings.price else None
         if window and price:
             return Listing(window, price)
         listed = find_listing(preset.price_list, model_id)
@@ -185,8 +185,8 @@ def _base_url(provider: str, preset: Preset) -> str:
         raise BadInput(
             f"The provider {provider} has no usable address: set {setting} to an http or https URL."
         )
-    if provider == "azure" and url.path == "/":
-        url = url.copy_with(path="/openai/v1")
+    if url.path == "/":
+        url = url.copy_with(path=preset.usual_path)
     return str(url).rstrip("/")
 
 
@@ -197,14 +197,12 @@ def _reply_cap(settings: ModelSettings, usual: int, window: int) -> int:
     return max(min(settings.max_tokens or usual, window // 4), 1)
 
 
-def _stated_price(stated: PriceSettings, preset: Preset) -> Price:
-    read, write = 0.1, 1.25 if preset.api == "anthropic" else 1.0
-    return Price(
-        stated.input,
-        stated.output,
-        stated.input * read if stated.cache_read is None else stated.cache_read,
-        stated.input * write if stated.cache_write is None else stated.cache_write,
-    )
+def _stated_price(stated: PriceSettings, model_id: str) -> Price:
+    """A rate that is left out is the dearest in use, so that spend is never under-counted."""
+    read, write = stated.cache_read, stated.cache_write
+    if read is None and "claude" in model_id.lower():
+        read = stated.input / 10
+    return Price(stated.input, stated.output, read, stated.input * 1.25 if write is None else write)
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:

@@ -186,7 +186,8 @@ def _embedded_status(error: dict[str, Any]) -> int:
     for code in (error.get("code"), error.get("status_code")):
         if isinstance(code, int) and 400 <= code < 600:
             return code
-    return 400 if error.get("type") == "invalid_request_error" else 200
+    names = f"{error.get('type')} {error.get('code')}"
+    return 400 if re.search(r"invalid_(request|prompt)|image|policy|residency", names) else 200
 
 
 def _asked_wait(headers: Mapping[str, str], text: str) -> float | None:

@@ -11,18 +11,19 @@ from nightloom.providers.messages import Usage
 
 @dataclass(frozen=True)
 class Price:
-    """Dollars per million tokens. Where the cache has no price of its own, it has the input's."""
+    """Dollars per million tokens."""
 
     input: float
     output: float
-    cache_read: float
+    cache_read: float | None
+    """None when it is not known. Cached tokens then count as plain input."""
     cache_write: float
 
     def cost(self, usage: Usage) -> float:
         uncached = max(usage.input - usage.cache_read - usage.cache_write, 0)
         return (
             uncached * self.input
-            + usage.cache_read * self.cache_read
+            + usage.cache_read * (self.input if self.cache_read is None else self.cache_read)
             + usage.cache_write * self.cache_write
             + usage.output * self.output
         ) / 1e6
@@ -36,10 +37,14 @@ class Quirks:
     """How reasoning is asked for: not at all, by a number of tokens, or by a word."""
     always_thinks: bool = False
     """Reasoning cannot be switched off, so `off` means the lowest effort."""
+    hides_thinking: bool = False
+    """The stream is silent while the model thinks, unless a summary is asked for."""
     binds_thinking: bool = False
     """Thinking is valid only after the very history that it followed."""
     cache_marks: bool = False
     """Chat Completions caches only what `cache_control` marks."""
+    cache_breakpoints: bool = False
+    """Responses finds a cached prefix only where a request ended or had a breakpoint."""
     openai_fields: bool = False
     """Takes `prompt_cache_key`, and `max_completion_tokens` in place of `max_tokens`."""
     nested_effort: bool = False

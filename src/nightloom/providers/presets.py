@@ -15,6 +15,8 @@ class Preset:
     key_variables: tuple[str, ...] = ()
     """The first that is set holds the key."""
     key_is_optional: bool = False
+    usual_path: str = "/"
+    """Completes an address that has no path."""
     price_list: str | None = None
     """The provider's id in genai-prices."""
     vision: bool = False
@@ -43,6 +45,7 @@ def _local(prefix: str, port: int, **quirks: bool) -> Preset:
         (f"{prefix}_BASE_URL",),
         (f"{prefix}_API_KEY",),
         key_is_optional=True,
+        usual_path="/v1",
         quirks=quirks,
     )
 
@@ -81,6 +84,7 @@ PRESETS = {
         None,
         ("AZURE_OPENAI_ENDPOINT",),
         ("AZURE_OPENAI_API_KEY",),
+        usual_path="/openai/v1",
         price_list="azure",
         max_images=50,
         quirks={"openai_fields": True},
@@ -97,19 +101,30 @@ DEFAULT_MODELS = (
     "openrouter/anthropic/claude-sonnet-5.6",
 )
 
+_AT_OPENAI = r"[/.]api\.openai\.com\S*"
+
 # Matched against "base URL, space, model id". Every row that matches applies; the later wins.
 _TRAITS: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"claude", {"vision": True, "max_tokens": 32_000, "cache_marks": True}),
     (r"claude-[a-z]+-4(?![.-][6-9]\b)|claude-3[.-]7", {"thinking": "budget"}),
     (r"claude-3(?![.-]7)", {"thinking": "none", "max_tokens": 4096}),
-    (r"claude-[a-z]+-[5-9]", {"always_thinks": True}),
+    (r"claude-opus-4[.-][7-9]\b", {"hides_thinking": True}),
+    (r"claude-[a-z]+-[5-9]", {"always_thinks": True, "hides_thinking": True}),
     (r"claude-[a-z]+-(5[.-][1-9]\b|[6-9])", {"binds_thinking": True}),
-    (r"[ /](gpt-\d|o\d)|//api\.openai\.com", {"openai_fields": True}),
+    (rf"[ /](gpt-\d|o\d)|{_AT_OPENAI}", {"openai_fields": True}),
     (r"[ /]gpt-[34]", {"thinking": "none", "max_tokens": 4096}),
     (r"[ /]gpt-4(o|\.\d)", {"vision": True, "max_tokens": 16_384}),
     (r"[ /](gpt-[5-9]|o\d)", {"vision": True, "max_tokens": 32_000}),
     (r"[ /](o\d|gpt-5(?!\.)|gpt-[6-9]|gpt-.*-(codex|pro))", {"always_thinks": True}),
     (r"[ /]o[13]-mini", {"vision": False}),
+    (r"[ /]gpt-4o-2024-05-13", {"max_tokens": 4096}),
+    (r"[ /]gpt-[\d.]+-chat", {"thinking": "none", "max_tokens": 16_384}),
+    # Chat Completions lacks these models, or refuses them tools while they reason.
+    (
+        rf"({_AT_OPENAI}|/openai/v1) (gpt-(5\.[4-9]|[6-9])|(gpt-|o\d).*(codex|-pro))",
+        {"api": "openai-responses"},
+    ),
+    (rf"{_AT_OPENAI} gpt-(5\.[6-9]|[6-9])", {"cache_breakpoints": True}),
     (r"[ /]gemini-", {"vision": True, "max_tokens": 32_000, "always_thinks": True}),
     (r"[ /]gemini-2\.5", {"thinking": "budget"}),
     (r"[ /]gemini-2\.5-flash", {"always_thinks": False}),
@@ -127,6 +142,7 @@ INPUT_LIMITS = {400_000: 272_000, 1_050_000: 922_000}
 def traits_of(preset: Preset, base_url: str, model_id: str) -> dict[str, Any]:
     """Values for fields of `Model` and `Quirks`."""
     traits: dict[str, Any] = {
+        "api": preset.api,
         "vision": preset.vision,
         "max_tokens": 8192,
         "max_images": preset.max_images,

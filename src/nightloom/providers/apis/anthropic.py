@@ -47,8 +47,7 @@ def encode(model: Model, request: Request, key: str | None) -> HttpRequest:
     headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
     if model.quirks.binds_thinking:
         # Folding and compaction edit history, which unbinds the thinking after the edit.
-        binding = {"prefix_mismatch_behavior": "drop_block"}
-        fields["thinking"] = {"type": "adaptive", "block_binding": binding}
+        fields["thinking"]["block_binding"] = {"prefix_mismatch_behavior": "drop_block"}
         headers["anthropic-beta"] = "thinking-binding-controls-2026-08-01"
     pieces = encoding.encode_messages(model, request, _encode_message)
     encoding.add_cache_marks(pieces, request)
@@ -58,11 +57,13 @@ def encode(model: Model, request: Request, key: str | None) -> HttpRequest:
 
 
 def _thinking(model: Model, request: Request) -> Json:
-    effort = encoding.effort_word(model)
+    effort, quirks = encoding.effort_word(model), model.quirks
+    # A long silence would be taken for a dead stream, and the reply paid for again.
+    adaptive = {"type": "adaptive"} | ({"display": "summarized"} if quirks.hides_thinking else {})
     if effort is None or effort == "none":
-        return {}
-    if model.quirks.thinking == "effort":
-        return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
+        return {"thinking": adaptive} if quirks.always_thinks else {}
+    if quirks.thinking == "effort":
+        return {"thinking": adaptive, "output_config": {"effort": effort}}
     budget = min(encoding.THINKING_BUDGETS[effort], request.max_tokens // 2)
     if budget < _SMALLEST_BUDGET or not _turn_began_with_thinking(model, request.messages):
         return {}

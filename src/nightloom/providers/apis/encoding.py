@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -28,7 +28,6 @@ THINKING_BUDGETS = {"low": 2048, "medium": 8192, "high": 24_576}
 NO_TEXT = "(empty)"
 NO_IMAGE = "[An image is left out: this model reads only text.]"
 _CONTINUE = UserMessage(("Continue.",))
-_MARK_BYTES = b',"cache_control":{"type":"ephemeral"}'
 _MARKS_ON_MESSAGES = 3
 _RESULTS_WITHIN_CACHE_LOOKBACK = 8
 
@@ -156,8 +155,13 @@ def encode_messages(model: Model, request: Request, encode: EncodeMessage) -> li
 
 
 def add_cache_marks(pieces: list[Piece | None], request: Request) -> None:
+    wanted = [len(pieces) - 1, *_end_of_previous_request(pieces), *request.cache_edges]
+    add_marks(pieces, wanted, CACHE_MARK)
+
+
+def add_marks(pieces: list[Piece | None], wanted: Iterable[int], mark: Json) -> None:
+    """Each goes on the nearest piece, at or before its index, that can take one."""
     last = len(pieces) - 1
-    wanted = [last, *_end_of_previous_request(pieces), *request.cache_edges]
     places = []
     for index in wanted:
         markable = (i for i in range(min(index, last), -1, -1) if (p := pieces[i]) and p.mark_at)
@@ -166,7 +170,7 @@ def add_cache_marks(pieces: list[Piece | None], request: Request) -> None:
         piece = pieces[index]
         assert piece
         view, at = memoryview(piece.json), piece.mark_at
-        marked = b"".join((view[:at], _MARK_BYTES, view[at:]))
+        marked = b"".join((view[:at], b",", dump(mark)[1:-1], view[at:]))
         pieces[index] = Piece(piece.role, marked, 0, piece.is_result, piece.postponed)
 
 

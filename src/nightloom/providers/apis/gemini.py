@@ -31,10 +31,12 @@ _FOREIGN_SIGNATURE = "skip_thought_signature_validator"
 _STOPS: dict[str, StopReason] = {
     "STOP": "stop",
     "MAX_TOKENS": "length",
+    "CONTINUATION": "length",
     "SAFETY": "refusal",
     "BLOCKLIST": "refusal",
     "PROHIBITED_CONTENT": "refusal",
     "SPII": "refusal",
+    "PUP_LIMITED_DISABLED": "refusal",
 }
 
 

@@ -22,6 +22,7 @@ _FRAMES = {
     "assistant": Frame(),
     "tool": Frame(),
 }
+_BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
 
 def encode(model: Model, request: Request, key: str | None) -> HttpRequest:
@@ -41,6 +42,8 @@ def encode(model: Model, request: Request, key: str | None) -> HttpRequest:
         if not request.may_call_tools:
             fields["tool_choice"] = "none"
     pieces = encoding.encode_messages(model, request, _encode_message)
+    if model.quirks.cache_breakpoints:
+        encoding.add_marks(pieces, request.cache_edges, _BREAKPOINT)
     ordered = encoding.arrange(model, pieces, _encode_message)
     body = encoding.join_body(fields, "input", ordered, _FRAMES)
     return HttpRequest("/responses", encoding.bearer(key), body)
@@ -48,19 +51,18 @@ def encode(model: Model, request: Request, key: str | None) -> HttpRequest:
 
 def _encode_message(model: Model, message: Message) -> Piece | None:
     if isinstance(message, ToolMessage):
-        output = encoding.result_text(model, message)
+        text = encoding.result_text(model, message)
+        output = [_content_part(text)] if model.quirks.cache_breakpoints else text
         item = {"type": "function_call_output", "call_id": message.call_id, "output": output}
-        return encoding.result_piece(model, message, "tool", item, _encode_message)
+        return encoding.result_piece(model, message, "tool", item, _encode_message, -len("}]}"))
     if isinstance(message, UserMessage):
         content = [_content_part(item) for item in encoding.user_content(model, message)]
-        return Piece("user", encoding.dump_items(content))
+        return Piece("user", encoding.dump_items(content), mark_at=-1)
     parts = encoding.replayable_parts(model, message)
     reasoning = [part for part in message.parts if isinstance(part, Reasoning)]
     # An item's id ties it to the reasoning before it: both are sent, or neither.
     is_whole = all(_has_content(part) and part in parts for part in reasoning)
-    items = [_reply_item(part) for part in parts if is_whole or not isinstance(part, Reasoning)]
-    if not is_whole:
-        items = [{name: value for name, value in item.items() if name != "id"} for item in items]
+    items = [_reply_item(p, is_whole) for p in parts if is_whole or not isinstance(p, Reasoning)]
     return Piece("assistant", encoding.dump_items(items)) if items else None
 
 
@@ -75,13 +77,14 @@ def _content_part(item: str | Image) -> Json:
     return {"type": "input_image", "image_url": encoding.data_url(item), "detail": "high"}
 
 
-def _reply_item(part: Part) -> Json:
-    native = part.native or {}
+def _reply_item(part: Part, keeps_id: bool) -> Json:
+    native = {key: value for key, value in (part.native or {}).items() if keeps_id or key != "id"}
     if isinstance(part, Reasoning):
         return {"type": "reasoning", "summary": [], **native}
     if isinstance(part, Text):
-        content = [{"type": "output_text", "text": part.text, "annotations": []}]
-        return {"type": "message", "role": "assistant", "content": content, **native}
+        item: Json = {"type": "message", "role": "assistant", "content": part.text, **native}
+        output = [{"type": "output_text", "text": part.text, "annotations": []}]
+        return item | {"content": output, "status": "completed"} if "id" in item else item
     return {
         "type": "function_call",
         "call_id": part.id,
