@@ -84,6 +84,7 @@ def test_work_is_dropped_when_the_author_pushes_meanwhile(
     assert [tip("feature")] == theirs and "**superseded**" in forge.comments(url, 1)[0]
 
 
+@pytest.mark.services
 def test_spending_stops_soon_after_the_author_pushes(red, fix, person_pushes, monkeypatch):
     def author_first(session):
         person_pushes("feature", {"more.txt": "Mine\n"})
@@ -95,6 +96,7 @@ def test_spending_stops_soon_after_the_author_pushes(red, fix, person_pushes, mo
     assert (done.outcome, len(done.requests)) == ("superseded", 1)
 
 
+@pytest.mark.services
 def test_runners_that_share_no_store_share_one_comment_and_the_cap(
     forge, url, red, fix, person_pushes
 ):
@@ -140,6 +142,7 @@ def test_bad_input_is_named(red, fix, person_pushes):
     assert "put `verify`" in refusal(red)
 
 
+@pytest.mark.services
 def test_the_deployed_flow_takes_its_log_from_the_store(prefect_api, url, red, play, tmp_path):
     (file := tmp_path / "job.yml").write_text(json.dumps({"model": MODEL, "repos": url}))
     (log := tmp_path / "the run.log").write_text("needle: rate is wrong\n")

@@ -64,6 +64,7 @@ def test_five_nights_give_one_pull_request_and_only_the_first_costs_anything(
 
 
 @on("github", GITEA)
+@pytest.mark.services
 def test_a_merged_pull_request_makes_way_unless_a_person_pushed_afterwards(
     forge, url, night, person_pushes
 ):
@@ -221,6 +222,7 @@ def test_what_would_stop_publishing_is_bad_input_before_any_spend(
     assert cause in done.json["message"]
 
 
+@pytest.mark.services
 def test_a_shallow_checkout_is_published_to_its_origin_but_not_with_unpushed_commits(
     forge, url, night, person_pushes, tmp_path
 ):
@@ -237,6 +239,7 @@ def test_a_shallow_checkout_is_published_to_its_origin_but_not_with_unpushed_com
     assert git(forge.pushable(url), "diff", "--name-only", f"main...{BRANCH}") == "app.py"
 
 
+@pytest.mark.services
 def test_waiting_for_a_turn_is_not_counted_as_working_time(forge, night, monkeypatch):
     monkeypatch.setattr(pacing, "WINDOW_SECONDS", 1)
     store, taken = open_store(), pacing.take_slot
