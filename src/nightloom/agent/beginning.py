@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nightloom.agent.limits import require_price_for_dollar_limits
 from nightloom.agent.session import secrets_for
-from nightloom.config.document import read_limited
+from nightloom.config.document import read_attachment
 from nightloom.config.job import Job
 from nightloom.config.loading import storable_settings
 from nightloom.context.promotion import validate_promotions
@@ -25,7 +25,6 @@ from nightloom.session.status import write_status
 from nightloom.store import Store
 from nightloom.workspace.source import Source
 
-MAX_ATTACHMENT_BYTES = 50 * 2**20
 EXCERPT_CHARS = 3000
 
 
@@ -108,8 +107,7 @@ def _write_beginning(log: SessionLog, job: Job, in_place: bool, run: str | None)
 
 
 def _attachment(log: SessionLog, path: Path) -> Attachment:
-    data = read_limited(path, MAX_ATTACHMENT_BYTES)
-    text = log.mask(data.decode(json.detect_encoding(data), errors="replace"))
+    text = log.mask(read_attachment(path))
     return Attachment(
         name=path.name,
         whole=log.put_blob(text.encode()),

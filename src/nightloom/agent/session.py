@@ -38,7 +38,8 @@ NOTE_CHARS = 500
 
 
 def secrets_for(job: Job, catalogue: Catalogue) -> Secrets:
-    secrets = Secrets.from_environment(also=catalogue.key_variables)
+    tokens = (forge.token_env for forge in job.forges if forge.token_env)
+    secrets = Secrets.from_environment(also=(*catalogue.key_variables, *tokens))
     for value in (*remembered_secrets(), *secret_values(job)):
         secrets.add(value)
     return secrets

@@ -70,7 +70,7 @@ def _next_commands(result: Result) -> Iterator[tuple[str, str]]:
     if result.files_changed:
         yield "Review:", f"nightloom diff {result.session}"
     if result.pull_request:
-        yield "Merge:", result.pull_request
+        yield "Merge:" if result.outcome.has_accepted_patch else "See:", result.pull_request
     elif result.branch and result.repo:
         yield "Merge:", shlex.join(["git", "-C", result.repo, "merge", result.branch])
     if result.exit_code or not result.files_changed:

@@ -4,6 +4,7 @@ Scalars stay text until the schema says what they are, so `name: 007`, `verify: 
 `backend: off` all mean what they look like.
 """
 
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from nightloom.errors import BadInput
 from nightloom.records import Json
 
 MAX_BYTES = 1_000_000
+MAX_ATTACHMENT_BYTES = 50 * 2**20
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
 NULLS = {"", "~", "null", "Null", "NULL"}
@@ -39,6 +41,11 @@ def read_limited(path: Path, limit: int = MAX_BYTES) -> bytes:
     if len(data) > limit:
         raise BadInput(f"{path} is larger than the limit of {limit / 1e6:g} MB: make it smaller.")
     return data
+
+
+def read_attachment(path: Path) -> str:
+    data = read_limited(path, MAX_ATTACHMENT_BYTES)
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def read_document(path: Path) -> Document:

@@ -8,14 +8,13 @@ from pathlib import Path, PurePosixPath
 
 from nightloom.agent.beginning import require_no_secret
 from nightloom.agent.session import secrets_for
-from nightloom.config.document import Document
+from nightloom.config.document import Document, read_attachment
 from nightloom.config.job import Job
 from nightloom.config.loading import job_from, storable_settings
 from nightloom.errors import BadInput, StoreError
 from nightloom.fleet.keys import job_folder
 from nightloom.fleet.record import StoredJob, read_records
 from nightloom.fleet.repositories import repositories_of, require_valid_overrides
-from nightloom.forge.uploads import masked_text
 from nightloom.providers.catalogue import Catalogue
 from nightloom.records import Json
 from nightloom.store import Store
@@ -36,7 +35,7 @@ def store_job(store: Store, folder: str, job: Job) -> StoredJob:
     secrets = secrets_for(job, Catalogue(job))
     for number, path in enumerate(map(Path, job.attach)):
         keys.append(f"{folder}/attached/{number}/{path.name}.gz")
-        store.write(keys[-1], gzip.compress(masked_text(path, secrets).encode(), 3))
+        store.write(keys[-1], gzip.compress(secrets.mask(read_attachment(path)).encode(), 3))
     return StoredJob(settings=settings, attachments=tuple(keys))
 
 

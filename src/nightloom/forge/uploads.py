@@ -2,30 +2,23 @@
 
 import gzip
 import hashlib
-import json
 import re
 import time
 from pathlib import Path
 
-from nightloom.config.document import read_limited
+from nightloom.config.document import read_attachment
 from nightloom.errors import BadInput
 from nightloom.secrets import Secrets
 from nightloom.store import Store
 
 UPLOADS = "uploads"
 KEPT_DAYS = 7
-MAX_ATTACHMENT_BYTES = 50 * 2**20
 _KEY = re.compile(rf"{UPLOADS}/[0-9a-f]{{32}}/(?P<name>\w[\w.-]{{0,99}})\.gz", re.ASCII)
-
-
-def masked_text(path: Path, secrets: Secrets) -> str:
-    data = read_limited(path, MAX_ATTACHMENT_BYTES)
-    return secrets.mask(data.decode(json.detect_encoding(data), errors="replace"))
 
 
 def upload(store: Store, path: Path) -> str:
     """Masked here, because only this machine knows the secrets that its log may hold."""
-    data = masked_text(path, Secrets.from_environment()).encode()
+    data = Secrets.from_environment().mask(read_attachment(path)).encode()
     name = re.sub(r"^\W|[^\w.-]", "_", path.name[-100:], flags=re.ASCII)
     key = f"{UPLOADS}/{hashlib.sha256(data).hexdigest()[:32]}/{name}.gz"
     cutoff = time.time() - KEPT_DAYS * 86_400
