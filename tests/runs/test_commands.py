@@ -60,11 +60,16 @@ def test_diff_works_for_a_killed_session(prefect_api, play, job_file, spawn, cli
 
 def test_an_attached_log_is_searchable(run, tmp_path):
     lines = [f"line {number}" for number in range(50_000)]
-    lines[25_000] = "FAILED test_café"
+    lines[25_000] = "\x1b[31mFAILED\x1b[0m test_café"
     (tmp_path / "ci.log").write_text("\r\n".join(lines), encoding="utf-16")
     done = run([call("history", query="FAILED"), say("Done.")], attach="ci.log")
     assert "test_café" not in done.requests[0].text
     assert "FAILED test_café" in done.requests[1].last_result
+
+
+def test_a_check_of_several_lines_fails_at_any_of_them(run):
+    done = run(SCRIPT, verify="grep -q 3 app.py\necho done", attempts=1)
+    assert done.outcome == "checks-failed"
 
 
 def age(home, days):

@@ -19,7 +19,7 @@ from nightloom.records import Json
 from nightloom.secrets import Secrets
 from nightloom.session.entries.conversation import Attachment
 from nightloom.session.entries.lifecycle import Start
-from nightloom.session.excerpts import head_and_tail
+from nightloom.session.excerpts import head_and_tail, printable
 from nightloom.session.log import SessionLog
 from nightloom.session.status import write_status
 from nightloom.store import Store
@@ -107,7 +107,8 @@ def _write_beginning(log: SessionLog, job: Job, in_place: bool, run: str | None)
 
 
 def _attachment(log: SessionLog, path: Path) -> Attachment:
-    text = log.mask(read_attachment(path))
+    # CI logs are coloured, and a code inside a phrase would hide it from a search.
+    text = log.mask(printable("\n".join(read_attachment(path).splitlines())))
     return Attachment(
         name=path.name,
         whole=log.put_blob(text.encode()),

@@ -45,7 +45,9 @@ def run_checks(session: Session, commands: Iterable[str], folder: Path) -> tuple
 def run_check(session: Session, command: str, folder: Path) -> CheckRun:
     session.activity = command
     seconds = session.job.limits.command_seconds
-    done = session.shell.run(command, cwd=folder, seconds=seconds, trusted=True)
+    # Left to itself, bash would judge several lines by the last alone.
+    script = f"set -e; {command}" if "\n" in command else command
+    done = session.shell.run(script, cwd=folder, seconds=seconds, trusted=True)
     ending = f"timed out after {seconds:g} s" if done.timed_out else f"exit code {done.exit_code}"
     session.note(f"{command} · {'passed' if done.exit_code == 0 else ending}")
     if done.exit_code == 0:

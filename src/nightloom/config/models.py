@@ -14,7 +14,9 @@ class PriceSettings(Section):
     """Dollars per million tokens."""
 
     input: NonNegativeFloat
+    """For input that is not cached."""
     output: NonNegativeFloat
+    """For output, reasoning included."""
     cache_read: NonNegativeFloat | None = None
     """The default is `input`, or a tenth of it for Claude."""
     cache_write: NonNegativeFloat | None = None

@@ -32,6 +32,7 @@ class ForgeSettings(Section):
     url: Annotated[NonBlank, AfterValidator(as_address)]
     """Where the forge's pages are. Its token is sent nowhere else."""
     kind: ForgeKind
+    """The software that it runs."""
     token_env: NonBlank | None = None
     """The variable that holds the token."""
     token_command: NonBlank | None = None
@@ -40,7 +41,9 @@ class ForgeSettings(Section):
 
 class FixTarget(Section):
     number: PositiveInt
+    """Its number on the forge."""
     base_branch: NonBlank
+    """The branch that it would be merged into."""
 
 
 class FixSettings(Section):
