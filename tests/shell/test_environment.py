@@ -117,6 +117,20 @@ def test_a_copy_installed_from_the_checkout_gives_way_to_the_working_copy(bench,
     assert bench.output("python -c 'import billing'") == "copy"
 
 
+@pytest.mark.parametrize("place", ["checkout/.venv", "activated"])
+def test_the_environment_of_the_project_comes_before_nightloom_s(bench, monkeypatch, place):
+    checkout = put(bench.root / "checkout/README").parent
+    with monkeypatch.context() as for_a_moment:
+        activate(bench.root / place, monkeypatch if place == "activated" else for_a_moment)
+    put(bench.root / place / "bin/pytest", "echo theirs").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("UV_RUN_RECURSION_DEPTH", "1")
+    bench.start(checkout=checkout)
+    assert bench.output("pytest") == "theirs"
+    put(bench.workspace / ".venv/bin/pytest", "echo made by setup").chmod(0o755)
+    assert bench.output("pytest") == ("theirs" if place == "activated" else "made by setup")
+
+
 def test_the_checkout_and_the_token_in_its_remote_are_hidden(bench):
     checkout = make_repo(bench.root / "checkout", {"a": "", ".env": "marker"})
     put(checkout / ".git/config", "marker")

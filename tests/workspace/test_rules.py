@@ -145,6 +145,11 @@ def test_honest_changes_break_no_rule(judge, check, change):
     assert judge(change, check) == []
 
 
+def test_a_program_put_where_the_checks_look_first_breaks_a_rule(judge):
+    [sentence] = judge("echo '!.venv' > .gitignore; mkdir -p .venv/bin; echo true > .venv/bin/make")
+    assert sentence.startswith(".venv/bin/make would replace")
+
+
 def test_a_link_back_into_the_workspace_breaks_a_rule(judge):
     [sentence] = judge('mkdir .venv; echo fix > .venv/fix.py; ln -sf "$PWD/.venv/fix.py" app.py')
     assert sentence.startswith("app.py points at this temporary checkout")

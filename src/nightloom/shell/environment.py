@@ -73,11 +73,7 @@ def inherited_variables(named: Sequence[str], secrets: Secrets) -> dict[str, str
 
 def installations(variables: dict[str, str]) -> list[Path]:
     """The virtualenvs and conda environments on PATH."""
-    return [
-        folder.parent
-        for folder in _search_path(variables["PATH"])
-        if python.is_virtualenv(folder.parent) or os.path.lexists(folder.parent / "conda-meta")
-    ]
+    return _environments(_search_path(variables["PATH"]))
 
 
 def toolchain_folders(variables: dict[str, str]) -> list[Path]:
@@ -112,6 +108,34 @@ def _search_path(value: str) -> list[Path]:
     return [Path(entry) for entry in dict.fromkeys(value.split(os.pathsep)) if entry[:1] == "/"]
 
 
+def _environments(folders: Sequence[Path]) -> list[Path]:
+    return [
+        folder.parent
+        for folder in folders
+        if python.is_virtualenv(folder.parent) or os.path.lexists(folder.parent / "conda-meta")
+    ]
+
+
+def _project_first(folders: list[Path], cwd: Path, project: Path) -> list[Path]:
+    """Nightloom's own environment lacks the project's packages, so it is only a fallback."""
+    active = [
+        environment
+        for environment in _environments(folders)
+        if environment.parent.resolve() == project or not environment.samefile(sys.prefix)
+    ][:1]
+    # `uv run nightloom` puts its own ahead of the one that the user activated.
+    first = active if "UV_RUN_RECURSION_DEPTH" in os.environ else []
+    if not active:
+        first = [each for each in (project / ".venv", project / "venv") if _works(each)][:1]
+    if not active or active[0].parent.resolve() == project:
+        first = [cwd / ".venv", *first]  # `setup` may be about to make it.
+    return list(dict.fromkeys([*(environment / "bin" for environment in first), *folders]))
+
+
+def _works(virtualenv: Path) -> bool:
+    return python.is_virtualenv(virtualenv) and os.access(virtualenv / "bin/python", os.X_OK)
+
+
 def _moved(folder: str, redirect: python.Redirect, kept: Sequence[Path]) -> str:
     real = Path(os.path.realpath(folder))
     if not folder.startswith("/") or not real.is_relative_to(redirect.checkout):
@@ -122,7 +146,8 @@ def _moved(folder: str, redirect: python.Redirect, kept: Sequence[Path]) -> str:
 
 
 def _programs(home: Path, cwd: Path, path: str, redirect: python.Redirect | None) -> dict[str, str]:
-    folders = _search_path(path)
+    on_path = _search_path(path)
+    folders = _project_first(on_path, cwd, redirect.checkout if redirect else cwd)
     active: dict[str, str] = {}
     for index, folder in enumerate(folders):
         if folder.name == "bin" and python.is_virtualenv(folder.parent):
@@ -130,7 +155,7 @@ def _programs(home: Path, cwd: Path, path: str, redirect: python.Redirect | None
                 folders[index] = home / f".venv{index}/bin"
                 python.layer_virtualenv(folder.parent, folders[index].parent, redirect)
             # Nightloom's own is not the project's: uv and Poetry should make their usual one.
-            if not folder.parent.samefile(sys.prefix):
+            if folder in on_path and not folder.parent.samefile(sys.prefix):
                 active.setdefault("VIRTUAL_ENV", str(folders[index].parent))
     installed = [home / name for name in (".local/bin", ".cargo/bin", "go/bin")]
     if shutil.which("python3", path=path):

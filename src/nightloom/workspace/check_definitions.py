@@ -70,6 +70,7 @@ _SWITCHES = {
     "config.toml": re.compile(r"^\[target\..*\n(?:[^\[\n].*\n)*runner *=.*", re.MULTILINE),
 }
 _LOADED_BY_PYTHON = ("sitecustomize", "usercustomize")
+_ON_PATH = re.compile(r"\.?venv(/bin(/.*)?)?|node_modules(/\.bin(/.*)?)?")
 
 
 def changed_checks(diff: Diff, commands: Sequence[str]) -> dict[str, str]:
@@ -87,7 +88,8 @@ def _problem(edit: Edit, reach: Reach, tools: dict[str, Tool]) -> str | None:
     own_files = " ".join(tool.files for tool in tools.values())
     if edit.path in reach.files or _matches(edit.name, own_files):
         return "defines the job's checks and was changed"
-    if edit.before is None and _shadows(edit.path, [*tools, *_LOADED_BY_PYTHON]):
+    is_on_path = _ON_PATH.fullmatch(edit.path)
+    if is_on_path or (edit.before is None and _shadows(edit.path, [*tools, *_LOADED_BY_PYTHON])):
         return "would replace or hook the program that runs the checks"
     for name, switch in _SWITCHES.items():
         if fnmatchcase(edit.name, name) and _found(switch, edit.after) - _found(
