@@ -57,3 +57,18 @@ def test_output_leaves_the_patch_once_it_is_ignored(bench, workspace):
     bench.step(workspace, "mkdir dist; echo x > dist/f; echo 2 > a.py")
     bench.step(workspace, "printf 'dist\\na.py\\n' > .gitignore")
     assert bench.changed(workspace) == [".gitignore", "a.py"]
+
+
+@pytest.mark.parametrize("kind", ["clone", "in_place"])
+def test_a_fix_that_a_failing_check_writes_itself_reaches_the_patch(bench, kind):
+    workspace = getattr(bench, kind)(bench.repo(FILES))
+    bench.shell(workspace.path, "rm stale")
+    workspace.set_aside_litter()
+    check = "echo formatted | tee a.py uv.lock junit.xml last-run"
+    bench.shell(workspace.path, check)
+    litter = workspace.set_aside_litter(after_failure=True)
+    assert litter == ("junit.xml", "last-run", "stale", "uv.lock")
+    bench.step(workspace)
+    assert bench.changed(workspace) == (["a.py"] if workspace.is_in_place else [])
+    bench.step(workspace, check)
+    assert bench.changed(workspace) == ["a.py"]

@@ -25,6 +25,7 @@ _REPORTS = GitIgnoreSpec.from_lines(
         for suffix in ("xml", "json", "html", "txt", "out", "md", "csv")
     ]
 )
+_LOCK_FILES = GitIgnoreSpec.from_lines(["*.lock", "*-lock.*", "*.lockb", "*.lock.*", "go.sum"])
 
 
 class Litter:
@@ -93,6 +94,10 @@ class Litter:
     def _exclude(self, patterns: Iterable[str]) -> None:
         with self._exclude_file.open("a", errors="surrogateescape") as file:
             file.writelines(f"{pattern}\n" for pattern in patterns)
+
+
+def is_by_product(path: str) -> bool:
+    return _REPORTS.match_file(path) or _LOCK_FILES.match_file(path)
 
 
 def is_cache_marker(path: str) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nightloom.workspace.git import GitError, joined
-from nightloom.workspace.litter import CACHES, Litter, is_cache_marker
+from nightloom.workspace.litter import CACHES, Litter, is_by_product, is_cache_marker
 from nightloom.workspace.repository import ABSENT, Difference, Repository, set_in_index
 from nightloom.workspace.screening import MAX_CHECKPOINT_MB, MAX_FILE_MB, SecretScreen, SizeBudget
 
@@ -94,6 +94,14 @@ class Stage:
         self.litter.add_rewritten(path for path, code in changed.items() if code != _UNTRACKED)
         self.withheld = {}
         return sorted(changed)
+
+    def rewritten_sources(self) -> list[str]:
+        """The tracked files that differ now and are not litter yet, nor named like it."""
+        changed = self._without_litter(self.status("-uno")).keys() - self._filtered
+        return [path for path in changed if not is_by_product(path)]
+
+    def put_back(self, paths: Iterable[str]) -> None:
+        self.git.run("checkout-index", "-fuz", "--stdin", stdin=joined(paths))
 
     def set_aside_filtered(self, paths: Iterable[str]) -> None:
         """Never store these: the user's git keeps them encrypted, or elsewhere."""

@@ -130,10 +130,19 @@ class Workspace:
             return None
         return self.repository.read([f"{revision}:{path}"], "--follow-symlinks")[0]
 
-    def set_aside_litter(self) -> tuple[str, ...]:
-        """Call after `setup` and the baseline checks: what they wrote is not the model's change."""
+    def set_aside_litter(self, *, after_failure: bool = False) -> tuple[str, ...]:
+        """Call after `setup`, and after the baseline checks: what they wrote is not the change.
+
+        But a formatter or generator that fails a check by rewriting a file has written the fix.
+        A clone gets the file back as it was. In place the change stays, and counts.
+        """
         with self._lock:
-            return self._set_aside(None)
+            fixes = self._stage.rewritten_sources() if after_failure else []
+            if not self.is_in_place and fixes:
+                self._stage.put_back(fixes)
+            paths = self._set_aside(None)
+            self._stage.litter.forget(fixes)
+            return tuple(sorted(set(paths) - set(map(printable, fixes))))
 
     def ignore_litter(self, paths: Sequence[str]) -> None:
         """Call on resume, after `restore` and `setup`, with what `set_aside_litter` returned."""
