@@ -72,3 +72,14 @@ def test_a_fix_that_a_failing_check_writes_itself_reaches_the_patch(bench, kind)
     assert bench.changed(workspace) == (["a.py"] if workspace.is_in_place else [])
     bench.step(workspace, check)
     assert bench.changed(workspace) == ["a.py"]
+
+
+@pytest.mark.parametrize("kind", ["clone", "in_place"])
+def test_an_ignored_file_counts_once_the_model_tracks_it(bench, kind):
+    repo = bench.repo({"old/sample.log": "data\n"})
+    bench.shell(repo, "echo '*.log' > .gitignore; git add .gitignore; git commit -qm Ignore")
+    workspace = getattr(bench, kind)(repo)
+    bench.step(workspace, "git mv old new; echo x | tee forced.log run.log; git add -f forced.log")
+    bench.step(workspace, "echo dist >> .gitignore")
+    expected = [".gitignore", "forced.log", "new/sample.log", "old/sample.log"]
+    assert bench.changed(workspace) == expected

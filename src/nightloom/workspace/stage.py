@@ -23,6 +23,7 @@ _SETTINGS = (
 )
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
 _ADD = ("update-index", "-z", "--add", "--remove", "--replace", "--stdin")
+_TRACKED_BUT_IGNORED = ("ls-files", "-zci", "--exclude-per-directory=.gitignore")
 _UNTRACKED, _DELETED, _UNCHANGED = "?", "D", " "
 _RETRIES = 8
 
@@ -54,7 +55,9 @@ class Stage:
         self._root = root
         self._screen = screen
         self._claimed: set[str] = set()
+        self._forced: set[str] = set()
         self._filtered: set[str] = set()
+        self._index_stamp = 0, 0
         self._index_is_ahead = False
 
     def refresh(self, origin: str) -> None:
@@ -112,6 +115,23 @@ class Stage:
         self.litter.forget({path} - self._filtered)
         if self.litter.covers_untracked(path):
             self._claimed.add(path)
+
+    def follow_index(self, index: Path) -> None:
+        """Ignored files count once the checkout tracks them, as after `git mv` or `git add -f`."""
+        try:
+            status = index.lstat()
+        except OSError:
+            return
+        stamp = status.st_ino, status.st_mtime_ns
+        if stamp == self._index_stamp or not stat.S_ISREG(status.st_mode):
+            return
+        self._index_stamp, git = stamp, self.git.using(GIT_INDEX_FILE=index)
+        with suppress(GitError):  # The model may have left anything there.
+            options = ("-z", "--cached", "--name-only", "--diff-filter=A")
+            if added := set(git.fields("diff-index", *options, self.tree, "--")):
+                forced = added.intersection(git.fields(*_TRACKED_BUT_IGNORED))
+                self._claimed |= forced
+                self._forced |= forced
 
     def switch_to(self, tree: str) -> None:
         """Make the files match a tree, overwriting whatever is in the way."""
@@ -203,7 +223,7 @@ class Stage:
 
     def _drop_newly_ignored(self, origin: str) -> None:
         """Build output that an earlier checkpoint caught goes once .gitignore names it."""
-        ignored = set(self.git.fields("ls-files", "-zci", "--exclude-per-directory=.gitignore"))
+        ignored = set(self.git.fields(*_TRACKED_BUT_IGNORED)) - self._forced
         if ignored:
             since_origin = self._repository.differences(origin, self.git.text("write-tree"))
             added = [each for each in since_origin if each.old_mode == ABSENT]
