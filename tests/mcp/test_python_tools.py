@@ -97,6 +97,7 @@ def test_functions_beside_the_job_become_tools_and_their_faults_are_results(run)
         ("house:größe", "ASCII"),
     ],
 )
+@pytest.mark.services
 def test_a_bad_tool_is_reported_before_any_spend(run, tool, words):
     done = run([say("Done.")], tools=tool)
 

@@ -79,6 +79,7 @@ def test_a_crashed_server_is_restarted_and_only_a_harmless_call_is_repeated(run,
     assert repeated == "fine now"
 
 
+@pytest.mark.services
 def test_a_slow_call_times_out_and_only_a_hung_server_is_replaced(run, tmp_path):
     waiting = call("mcp__desk__wait", marker=str(tmp_path / "waiting"))
     script = [call(PID), waiting, call(PID), call("mcp__desk__freeze"), call(PID), say("Done.")]
@@ -89,6 +90,7 @@ def test_a_slow_call_times_out_and_only_a_hung_server_is_replaced(run, tmp_path)
     assert not psutil.pid_exists(int(first))
 
 
+@pytest.mark.services
 def test_a_signal_interrupts_a_call_and_stops_the_server(
     prefect_api, play, spawn, job_file, tmp_path
 ):
@@ -102,6 +104,7 @@ def test_a_signal_interrupts_a_call_and_stops_the_server(
     assert not psutil.pid_exists(int(pid))
 
 
+@pytest.mark.services
 def test_tool_lists_are_paged_filtered_and_sorted(run):
     done = run([say("Done.")], mcpServers=paged(35, includeTools="tool0[0-2]*", excludeTools="*9"))
 
@@ -127,6 +130,7 @@ def test_tool_lists_are_paged_filtered_and_sorted(run):
         (paged(111), "the limit is 110"),
     ],
 )
+@pytest.mark.services
 def test_a_bad_server_is_reported_before_any_spend(run, servers, words):
     done = run([say("Done.")], mcpServers=servers)
 
@@ -160,6 +164,7 @@ def http_desk():
             server.kill()
 
 
+@pytest.mark.services
 def test_an_http_server_gets_its_header_and_its_death_is_a_result(
     run, http_desk, home, monkeypatch
 ):
@@ -224,6 +229,7 @@ def test_a_repositorys_server_runs_in_the_sandbox_with_listed_variables_only(
         ({"type": "sse"}, "`desk.type` should be"),
     ],
 )
+@pytest.mark.services
 def test_a_repositorys_bad_server_is_reported(run, name_own_server, settings, words):
     name_own_server(**settings)
     done = run([say("Done.")], repoMcpServers=True)
@@ -231,6 +237,7 @@ def test_a_repositorys_bad_server_is_reported(run, name_own_server, settings, wo
     assert (done.code, done.requests) == (2, []) and words in done.json["message"]
 
 
+@pytest.mark.services
 def test_in_place_a_restart_never_runs_what_the_model_wrote(run, repo, name_own_server):
     name_own_server()
     servers = {"desk": {"command": sys.executable, "args": ["desk.py"], "folder": str(repo)}}

@@ -52,6 +52,7 @@ def test_every_turn_is_stored_once_across_a_resume(remember, cli, server, mode):
     assert len({request.system for request in first.requests}) == 1
 
 
+@pytest.mark.services
 def test_bytes_sent_grow_linearly_over_300_turns(play, job_file, server):
     play([DONE])
     job = load_job(job_file(hindsight={"apiUrl": server.url}))
@@ -88,6 +89,7 @@ def test_retains_are_tasks_every_nth_turn_after_each_prompt_and_at_the_end(remem
     }
 
 
+@pytest.mark.services
 def test_overlap_is_context_and_never_content(remember, server):
     settings = {"retainMode": "last-turn", "retainEveryNTurns": 2, "retainOverlapTurns": 1}
     remember(marked(4), hindsight=settings)
@@ -124,6 +126,7 @@ def test_a_rejected_attempt_is_a_warning_even_when_the_next_one_works(remember):
     assert "Editing is best" in recalled["Worked"]
 
 
+@pytest.mark.services
 def test_failed_and_unfinished_sessions_are_not_advice_and_reflect_skips_failures(remember, server):
     remember([say("Skipping works.")], verify=CHECK, attempts=1)
     remember(marked(2), limits={"turns": 1})
@@ -159,6 +162,7 @@ def test_without_automatic_memory_only_notes_and_their_verdict_are_sent(remember
 
 
 @pytest.mark.parametrize("fault", ["hang", "drip", "drop", "garbage", 401, 503])
+@pytest.mark.services
 def test_a_failing_server_degrades_memory_and_a_resume_sends_the_rest(remember, cli, server, fault):
     server.fault = lambda request: None if fault == "drop" and not request.is_retain else fault
     done = remember([call("recall", query="rate"), FIX, DONE], verify=CHECK, hindsight=QUICKLY)
@@ -189,6 +193,7 @@ def test_one_refused_retain_does_not_hold_up_the_rest(remember, server):
     assert done.json["memory"]["unsentRetains"] == 1 and "marker-001" in server.stored
 
 
+@pytest.mark.services
 def test_turns_go_on_while_a_retain_hangs(remember, server):
     last_turn = threading.Event()
     server.fault = lambda request: None if not request.is_retain or last_turn.wait(30) else 500
@@ -204,6 +209,7 @@ def test_turns_go_on_while_a_retain_hangs(remember, server):
     assert done.json["memory"]["status"] == "ok" and "marker-004" in server.stored
 
 
+@pytest.mark.services
 def test_the_next_run_sends_what_is_owed_but_only_to_the_same_server(
     remember, cli, server, job_file
 ):
@@ -225,6 +231,7 @@ def test_the_next_run_sends_what_is_owed_but_only_to_the_same_server(
     assert cli("memory", "stats", "--job", job, "--json").json["unsentRetains"] == 0
 
 
+@pytest.mark.services
 def test_a_kill_while_a_retain_is_under_way_repeats_nothing(
     prefect_api, play, job_file, spawn, cli, server
 ):
@@ -245,6 +252,7 @@ def test_a_kill_while_a_retain_is_under_way_repeats_nothing(
     assert [server.stored.count(f"marker-{turn:03}") for turn in range(6)] == [1] * 6
 
 
+@pytest.mark.services
 def test_a_stop_does_not_wait_for_a_hanging_recall(prefect_api, play, job_file, spawn, cli, server):
     server.fault = lambda request: "hang"
     play([DONE])
@@ -262,6 +270,7 @@ def test_a_stop_does_not_wait_for_a_hanging_recall(prefect_api, play, job_file, 
 
 
 @pytest.mark.filterwarnings("error::ResourceWarning:httpx", "error::ResourceWarning:httpcore")
+@pytest.mark.services
 def test_eight_sessions_on_threads_lose_no_retain(prefect_api, play, job_file, server):
     play(lambda request: say(f"Answer to {request.last_prompt}"))
     settings = {"memory": {"backend": "hindsight"}, "hindsight": {"apiUrl": server.url}}

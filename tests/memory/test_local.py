@@ -79,6 +79,7 @@ def test_the_summary_is_retried_and_never_paid_for_twice(learn, cli, repo):
 
 
 @pytest.mark.parametrize("fault", [529, 401, Empty()])
+@pytest.mark.services
 def test_without_a_summary_the_outcome_stands_and_the_facts_are_kept(learn, cli, repo, fault):
     done = learn([say("Never.", faults=[fault] * 9)])
 
@@ -87,6 +88,7 @@ def test_without_a_summary_the_outcome_stands_and_the_facts_are_kept(learn, cli,
     assert "Files: app.py\n> Done." in cli("memory", "view", "--repo", repo).out
 
 
+@pytest.mark.services
 def test_a_session_killed_while_it_summarises_is_settled_by_a_rebuild(
     prefect_api, play, job_file, spawn, cli, repo, monkeypatch
 ):
@@ -108,6 +110,7 @@ def test_a_corrupt_lesson_degrades_memory_and_is_named(learn, home):
     assert done.outcome == "verified" and lesson.name in done.json["memory"]["problems"][0]
 
 
+@pytest.mark.services
 def test_concurrent_sessions_lose_nothing(store, prefect_api, play, job_file):
     play([say("Done.")], aside=lambda request: say(f"Noted {request.text.split('task-')[1][0]}."))
     jobs = [load_job(job_file(task=f"task-{number}", memory=LOCAL)) for number in range(6)]
@@ -139,6 +142,7 @@ def test_a_slow_writer_does_not_leave_a_stale_summary(store):
     assert "Lesson 1." in memory.recall([]) and "Lesson 2." in memory.recall([])
 
 
+@pytest.mark.services
 def test_old_lessons_are_merged_to_stay_within_the_budget(learn, cli, repo):
     merges = []
 

@@ -1,5 +1,7 @@
 """Off, and moving between backends while a session runs."""
 
+import pytest
+
 from nightloom.scripted import Call, Step, say
 from tests.support.dashboard import task_runs_of
 from tests.support.runs import finish
@@ -11,6 +13,7 @@ def turn(number):
     return Step(f"marker-{number}.", [Call("read", {"path": "app.py", "limit": number + 1})])
 
 
+@pytest.mark.services
 def test_off_imports_no_memory_code_and_shows_no_tool_or_task(
     prefect_api, play, job_file, spawn, home, monkeypatch
 ):

@@ -101,6 +101,7 @@ def test_work_from_the_keyboard_is_carried_on_with_its_files(take, resume, repo,
 @pytest.mark.parametrize(
     "model", [MODEL, "openai/gpt-5", "openai-responses/gpt-5", "gemini/gemini-3.8-flash"]
 )
+@pytest.mark.services
 def test_a_call_that_was_cut_short_is_answered_and_never_run(take, resume, repo, model):
     (repo / "app.py").write_text("RATE = 2\n")
     done = resume(take("killed.jsonl"), "--set", f"model={model}")

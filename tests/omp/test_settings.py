@@ -90,6 +90,7 @@ def test_only_the_name_of_a_variable_is_taken_from_an_api_key(read, key, variabl
     }
 
 
+@pytest.mark.services
 def test_a_config_that_omp_wrote_works_as_it_is(prefect_api, home, repo, play, spawn):
     shutil.copy(AGENT / "config.yml", home)
     play([say("Done.")])
