@@ -36,6 +36,14 @@ def test_a_file_reads_the_same_however_it_was_saved(load, saved):
     assert load(saved) == load(CLEAN)
 
 
+def test_comments_and_harmless_lookalikes_are_not_refused(load):
+    job = load(
+        "name: a  #1 of 3\nattempts: 2 # 2 will do\ntask: |\n  Fix #12:\n  ```\n  \xa0x\n  ```\n"
+        "verify: |\n  ! grep -q x f || exit 1\n  ! grep -q y f\n"
+    )
+    assert (job.name, job.attempts, job.task) == ("a", 2, ("Fix #12:\n```\n\xa0x\n```",))
+
+
 def test_later_layers_win_key_by_key(load, home):
     (home / "config.yml").write_text("limits: {usd: 1, turns: 7}\nattempts: 5\n")
     job = load("limits: {usd: 2}\n")
@@ -79,6 +87,12 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("task: Fix this: now\n", "line 1: not valid YAML"),
         ("limits:\n\tusd: 1\n", "line 2: not valid YAML.*spaces"),
         ("verify: a\nverify: b\n", "line 2: `verify` is given twice"),
+        ("name: a\ntask: Fix issue #12 in the parser\n", "line 2: YAML reads `#12` as a comment"),
+        ("task:\n  - Fix the café\n    of issue #12\n".encode("utf-16"), "line 3: .*`#12`"),
+        ("```yaml\ntask: x\n```\n", "line 1: this is a code fence"),
+        ("name:\xa0a\ntask: x\n", "line 1: a no-break space"),
+        ("verify: |\n  ! grep -q x f\n  pytest\n", "line 1: `verify` has a `!` line"),
+        ("repos: ~no-such-user/billing\n", "home of an unknown user"),
         ("- task\n", "does not hold settings"),
         ("task: café".encode("latin-1"), "save it as UTF-8"),
         pytest.param("a: " + "[" * 50 + "]" * 50, "more than 20 levels", id="deep"),

@@ -5,6 +5,7 @@ Scalars stay text until the schema says what they are, so `name: 007`, `verify: 
 """
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,12 @@ MAX_ATTACHMENT_BYTES = 50 * 2**20
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
 NULLS = {"", "~", "null", "Null", "NULL"}
+LINE_END = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
+PASTED = {
+    r"^```": "this is a code fence: delete it",
+    r"^[ -]*([\w.]+:)?\xa0": "a no-break space stands where YAML needs a plain one: retype it",
+}
+"""What copying from a page leaves behind. The parser blames something else, often lines later."""
 
 KeyPath = tuple[str | int, ...]
 
@@ -49,41 +56,47 @@ def read_attachment(path: Path) -> str:
 
 
 def read_document(path: Path) -> Document:
-    reader = _Reader(str(path))
-    values = reader.read(read_limited(path))
+    data = read_limited(path)
+    try:
+        reader = _Reader(data.decode(json.detect_encoding(data)), str(path))
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path} is not text ({error.reason}): save it as UTF-8.") from error
+    values = reader.read()
     if not isinstance(values, dict | None):
         raise BadInput(f"{path} does not hold settings: write lines such as `task: Fix the bug`.")
     return Document(str(path), values or {}, reader.lines)
 
 
 def read_value(text: str, origin: str) -> Any:
-    return _Reader(origin).read(text)
+    return _Reader(text, origin).read()
 
 
 class _Reader:
-    def __init__(self, origin: str) -> None:
+    def __init__(self, source: str, origin: str) -> None:
         self.origin = origin
+        self._source = source
+        self._rows = [*LINE_END.split(source), ""]
         self.lines: dict[KeyPath, int] = {}
         self._values_seen = 0
 
-    def read(self, source: bytes | str) -> Any:
+    def read(self) -> Any:
         try:
-            self._screen(source)
-            root = yaml.compose(source, yaml.CBaseLoader)
+            self._screen()
+            root = yaml.compose(self._source, yaml.CBaseLoader)
         except yaml.MarkedYAMLError as error:
-            raise self._refuse(
+            raise self._pasted(error.problem_mark) or self._refuse(
                 error.problem_mark,
                 f"not valid YAML ({error.problem}): indent with spaces, and put quotes around "
                 "text that holds `: ` or starts with a symbol",
             ) from error
-        except yaml.YAMLError as error:
+        except (yaml.YAMLError, UnicodeError) as error:
             cause = str(error).splitlines()[0]
             raise BadInput(f"{self.origin} is not text ({cause}): save it as UTF-8.") from error
         return root and self._plain(root, ())
 
-    def _screen(self, source: bytes | str) -> None:
+    def _screen(self) -> None:
         depth = 0
-        for event in yaml.parse(source, yaml.CBaseLoader):
+        for event in yaml.parse(self._source, yaml.CBaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             self._require_shallow(depth, event.start_mark)
@@ -92,6 +105,20 @@ class _Reader:
                 raise self._refuse(
                     event.start_mark, "YAML reads a leading `!` as a tag: put the text in quotes"
                 )
+            if isinstance(event, yaml.ScalarEvent) and event.value and not event.style:
+                self._require_uncut(event.end_mark)
+
+    def _require_uncut(self, end: Any) -> None:
+        """Unquoted, `Fix issue #12 in the parser` would become `Fix issue`."""
+        if cut := re.match(r" (#\d\w*)", self._rows[end.line][end.column : end.column + 20]):
+            raise self._refuse(end, f"YAML reads `{cut[1]}` as a comment: put the text in quotes")
+
+    def _pasted(self, mark: Any) -> BadInput | None:
+        for number in range(max(0, mark.line - 1), mark.line + 1):
+            for pattern, problem in PASTED.items():
+                if re.match(pattern, self._rows[number]):
+                    return BadInput(f"{self.origin}, line {number + 1}: {problem}.")
+        return None
 
     def _plain(self, node: yaml.Node, path: KeyPath) -> Any:
         self._require_shallow(len(path), node.start_mark)

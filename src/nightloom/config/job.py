@@ -1,8 +1,9 @@
 """The schema that config.yml and job files share."""
 
-from typing import Any, Literal
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from nightloom.config.context import CompactionSettings, ContextPromotion, FoldSettings
 from nightloom.config.fleet import Rollout, Schedule
@@ -11,6 +12,16 @@ from nightloom.config.models import Effort, ModelRoles, ModelSettings, ProviderS
 from nightloom.config.publish import FixSettings, ForgeSettings, PublishSettings
 from nightloom.config.section import Name, NonBlank, OneOrMore, Section
 from nightloom.config.tools import StorableServer
+
+
+def _as_checks(commands: tuple[str, ...]) -> tuple[str, ...]:
+    """Even under `set -e`, bash carries on after a `! command` that fails."""
+    if any(re.search(r"^! (?!.*(\|\||\\$)).*\n", command, re.MULTILINE) for command in commands):
+        raise ValueError("has a `!` line whose failure bash would ignore: list it as its own check")
+    return commands
+
+
+Checks = Annotated[OneOrMore, AfterValidator(_as_checks)]
 
 
 class DiffRules(Section):
@@ -71,9 +82,9 @@ class Job(Section):
     """A command: exit 0 means there is work to do, 1 skips the repository."""
     setup: OneOrMore = ()
     """Commands that install what the checks need."""
-    verify: OneOrMore = ()
+    verify: Checks = ()
     """Commands that must pass afterwards."""
-    keep_green: OneOrMore = ()
+    keep_green: Checks = ()
     """Commands that must pass before and afterwards."""
     attempts: PositiveInt = 3
     """How often the model may hand in its work."""

@@ -14,9 +14,9 @@ from nightloom.config.document import Document, KeyPath, read_document, read_val
 from nightloom.config.job import Job
 from nightloom.config.models import ModelSettings
 from nightloom.config.omp.settings import accept_omp
-from nightloom.config.reference import json_schema, variants
+from nightloom.config.reference import model_schema, variants
 from nightloom.config.rewriting import migrate
-from nightloom.config.section import as_list
+from nightloom.config.section import anchored, as_list
 from nightloom.config.tools import anchor_tools
 from nightloom.errors import BadInput
 from nightloom.home import config_file
@@ -104,7 +104,7 @@ def read_settings(path: Path) -> Document:
     def beside(item: Any) -> Any:
         if not isinstance(item, str) or not item.strip() or REMOTE_REPOSITORY.match(item):
             return item
-        return str(path.absolute().parent / Path(item.strip()).expanduser())
+        return str(anchored(item.strip(), path.absolute().parent))
 
     # A job file may belong to a repository, so only the home's config is rewritten.
     document = migrate(accept_omp(read_document(path)), path if path == config_file() else None)
@@ -153,7 +153,7 @@ def _describe(problem: ErrorDetails) -> str:
 
 
 def _keys_at(path: KeyPath) -> list[str]:
-    root = json_schema()
+    root = model_schema()
     forms = [root]
     for key in path:
         children = (

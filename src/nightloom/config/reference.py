@@ -15,14 +15,50 @@ page, and `nightloom schema` the same as [JSON Schema](job.schema.json).
 |---|---|---|---|
 """
 TYPE_WORDS = {"string": "text", "boolean": "yes or no", "array": "list", "object": "mapping"}
+YES_OR_NO = "^([Yy]es|[Nn]o|[Oo]n|[Oo]ff|true|false)$"
+
+
+def model_schema() -> Json:
+    return Job.model_json_schema()
 
 
 def json_schema() -> Json:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Job.model_json_schema()}
+    """For editors, whose YAML readers give a scalar its type before any schema is asked."""
+    root = model_schema()
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **_as_typed(root),
+        "title": "Nightloom job",
+        "$defs": {name: _as_typed(group) for name, group in root["$defs"].items()},
+    }
+
+
+def _as_typed(node: Json) -> Json:
+    """Also accept `name: 007`, `backend: off`, `enabled: no`, and a key with no value."""
+    form = {key: value for key, value in node.items() if key not in ("title", "$defs")}
+    if "properties" in node:
+        form["properties"] = {key: _as_typed(each) for key, each in node["properties"].items()}
+    if "anyOf" in node:
+        form["anyOf"] = [_as_typed(each) for each in node["anyOf"] if each.get("type") != "null"]
+    for key in ("items", "additionalProperties"):
+        if isinstance(node.get(key), dict):
+            form[key] = _as_typed(node[key])
+    return _widened(form)
+
+
+def _widened(form: Json) -> Json:
+    kind = form.pop("type", None)
+    if "enum" in form:
+        return form | {"enum": [*form["enum"], *[False] * ("off" in form["enum"]), None]}
+    if kind == "boolean":
+        words = {"type": "string", "pattern": YES_OR_NO}
+        return form | {"anyOf": [{"type": ["boolean", "null"]}, words]}
+    kinds = ["string", "number", "boolean"] if kind == "string" else [kind]
+    return form | {"type": [*kinds, "null"]} if kind else form
 
 
 def settings_reference() -> str:
-    root = json_schema()
+    root = model_schema()
     return HEADER + "\n".join(_rows(root, "", root))
 
 
@@ -54,6 +90,8 @@ def _groups_in(forms: list[Json], path: str, root: Json) -> Iterator[tuple[str, 
             yield path, form
         elif isinstance(values := form.get("additionalProperties"), dict):
             yield from _groups_in(variants(values, root), f"{path}.NAME", root)
+        elif "items" in form:
+            yield from _groups_in(variants(form["items"], root), f"{path}[]", root)
 
 
 def _type_of(forms: list[Json]) -> str:

@@ -1,9 +1,11 @@
 """The base of every group of settings."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, StringConstraints
 
+from nightloom.errors import BadInput
 from nightloom.names import NAME_RULE, is_valid_name
 from nightloom.records import Record
 
@@ -14,6 +16,13 @@ class Section(Record):
 
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
+
+
+def anchored(path: str, folder: Path) -> Path:
+    try:
+        return folder / Path(path).expanduser()
+    except RuntimeError:
+        raise BadInput(f"{path} is in the home of an unknown user: correct it.") from None
 
 
 def _as_name(text: str) -> str:

@@ -10,8 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
-from nightloom.config.section import NonBlank, OneOrMore, Section, as_list
-from nightloom.errors import BadInput
+from nightloom.config.section import NonBlank, OneOrMore, Section, anchored, as_list
 from nightloom.records import Json
 from nightloom.secrets import secrets_among
 
@@ -133,7 +132,4 @@ def anchor_tools(settings: Json, folder: Path) -> None:
 
 def _anchor(group: Json, key: str, folder: Path) -> None:
     if isinstance(given := group.get(key, "."), str):
-        try:
-            group[key] = str(folder / Path(given).expanduser())
-        except RuntimeError:
-            raise BadInput(f"`{key}` is in the home of an unknown user: correct it.") from None
+        group[key] = str(anchored(given, folder))
