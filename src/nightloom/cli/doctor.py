@@ -11,12 +11,22 @@ from rich.console import Console
 from rich.text import Text
 
 from nightloom.agent.beginning import require_usable
-from nightloom.agent.session import secrets_for
+from nightloom.agent.checkout import prepare_checkout
+from nightloom.agent.equipping import equip
+from nightloom.agent.session import Session, secrets_for
 from nightloom.cli.options import AsJson, Assignments
+from nightloom.config.document import Document
 from nightloom.config.job import Job
-from nightloom.config.loading import home_config, job_from, parse_assignment, read_settings
+from nightloom.config.loading import (
+    home_config,
+    job_from,
+    parse_assignment,
+    read_settings,
+    storable_settings,
+)
 from nightloom.embedded import prefect_server
 from nightloom.errors import BadInput, NightloomError, StoreError
+from nightloom.figures import counted
 from nightloom.forge.access import servers_in_use, try_server
 from nightloom.home import home_folder
 from nightloom.memory.backends import check_memory
@@ -24,28 +34,38 @@ from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.client import ModelClient
 from nightloom.providers.messages import Preamble, Request, UserMessage
 from nightloom.providers.raw_events import RawEventBuffer
+from nightloom.session.entries.lifecycle import Start
 from nightloom.session.excerpts import one_line
 from nightloom.session.folders import working_folder
+from nightloom.session.log import SessionLog
 from nightloom.shell.shell import Shell
 from nightloom.stopping import StopSignal
 from nightloom.store import open_store, require_exclusive_creation
+from nightloom.store.folder import FolderStore
 from nightloom.workspace.git import Git
 
 PATIENCE_SECONDS = 60
 
 
 def doctor(
-    *, job: Path | None = None, assignments: Assignments = None, as_json: AsJson = False
+    *,
+    job: Path | None = None,
+    model: str | None = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
 ) -> int:
     """Try the model, store, Prefect, sandbox, forge and memory. Each model is asked for one word.
 
     Parameters
     ----------
     job
-        Try the settings of this job file too.
+        Try the settings of this job file too, with its MCP servers and Python tools.
+    model
+        PROVIDER/ID. The default depends on which API key is set.
     """
     files = [read_settings(job)] if job else []
-    settings = job_from([home_config(), *files, *map(parse_assignment, assignments or [])])
+    flags = Document("the command line", {"model": model} if model else {})
+    settings = job_from([home_config(), *files, flags, *map(parse_assignment, assignments or [])])
     console, findings, exit_code = Console(stderr=as_json, soft_wrap=True), [], 0
     for part, trial in _trials(settings):
         try:
@@ -75,6 +95,8 @@ def _trials(job: Job) -> Iterator[tuple[str, Callable[[], str]]]:
         yield "forge", partial(try_server, server)
     if job.uses_forge and not servers_in_use(job):
         yield "forge", _no_forge
+    if job.tools or job.mcp_servers:
+        yield "tools", partial(_try_tools, job)
     yield "memory", lambda: check_memory(job, open_store())
 
 
@@ -112,6 +134,26 @@ def _try_prefect() -> str:
     with prefect_server() as server:
         server.wait_until_ready()
         return f"{server.ui_url} answers" if server.ui_url else "the embedded server starts"
+
+
+def _try_tools(job: Job) -> str:
+    """As a run starts them, but in a session that is not kept, on an empty repository."""
+    wanted = {"tools", "toolsFolder", "mcpServers", "sandbox"}
+    settings = {key: value for key, value in storable_settings(job).items() if key in wanted}
+    with working_folder("doctor") as folder:
+        (repo := folder / "empty").mkdir()
+        git = Git.isolated(repo)
+        git.run("init", "-q")
+        author = ("-c", "user.name=Doctor", "-c", "user.email=doctor@example.com")
+        git.run(*author, "commit", "-qm", "Start", "--allow-empty")
+        settings["repos"] = [str(repo)]
+        log = SessionLog(FolderStore(folder / "store"), "doctor")
+        log.append(Start(session=log.session, repo=str(repo), model="", job=settings))
+        session = Session(log)
+        with session.resources:
+            prepare_checkout(session)
+            names = [tool.name for tool in equip(session)]
+    return f"{counted(len(names), 'tool')}: {', '.join(names) or 'all are switched off'}"
 
 
 def _try_sandbox(job: Job) -> str:
