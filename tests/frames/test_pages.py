@@ -30,13 +30,13 @@ def test_pages_join_back_to_the_text_and_each_fits_its_frame(text):
 @example("a" * 14 + "   ", " b")
 @example("a" * 15 + " ", "   ")
 def test_adding_text_never_changes_a_full_page(text, more):
-    full = [page for page in paginate(text, TINY) if page.is_full]
+    full = paginate(text, TINY)[:-1]
     assert paginate(text + more, TINY)[: len(full)] == full
 
 
 def test_only_the_last_page_is_open_and_it_shrinks_to_fit():
     pages = paginate("x" * 1030, Shape(80, 800))
-    assert [(page.is_full, page.height) for page in pages] == [(True, 800)] * 2 + [(False, 48)]
+    assert [page.height for page in pages] == [800, 800, 48]
 
 
 def test_no_text_makes_no_pages():

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from nightloom.context.images import load_image
 from nightloom.context.vocabulary import count_tokens
 from nightloom.providers.messages import (
     AssistantMessage,
@@ -58,7 +59,7 @@ class Item:
         if not self.images:
             return self.bare
         if vision not in self._with_images:
-            images = tuple(map(log.image, self.images)) if vision else ()
+            images = tuple(load_image(log, image) for image in self.images) if vision else ()
             self._with_images[vision] = _attach(self.bare, images)
         return self._with_images[vision]
 

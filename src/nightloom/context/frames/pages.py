@@ -27,13 +27,12 @@ class Shape:
 @dataclass(frozen=True)
 class Page:
     text: str
-    is_full: bool
-    """True for all but the last page. No text added at the end changes a full page."""
     width: int
     height: int
 
 
 def paginate(text: str, shape: Shape) -> list[Page]:
+    """No text added at the end changes any page but the last."""
     cells = to_cells(text)
     pages = []
     start = 0
@@ -42,7 +41,7 @@ def paginate(text: str, shape: Shape) -> list[Page]:
         shown = _without_cut_escape("".join(rows))
         start += len(shown)
         height = max(len(rows), FEWEST_ROWS) * CELL_HEIGHT
-        pages.append(Page(to_text(shown), start < len(cells), shape.width, height))
+        pages.append(Page(to_text(shown), shape.width, height))
     return pages
 
 
