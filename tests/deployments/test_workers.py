@@ -120,7 +120,7 @@ def test_a_fleet_that_crashes_finds_its_running_sessions_again(
     for process in alone.process.children(recursive=True):
         if process not in nap.parents() and "prefect" in " ".join(process.cmdline()):
             process.kill()
-    wait_for(lambda: client.read_flow_run(fleet.id).run_count == 2, PATIENCE)
+    wait_for(lambda: client.read_flow_run(fleet.id).run_count > 1, PATIENCE)
     nap.kill()
     wait_for(lambda: set(alone.running(*NAP)) - {nap}, PATIENCE).pop().kill()
     assert (finish(waiting, PATIENCE).outcome, len(provider.requests)) == ("unverified", 6)

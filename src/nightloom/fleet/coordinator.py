@@ -13,7 +13,7 @@ from nightloom.agent.steering import change_from
 from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import settings_of
-from nightloom.errors import Cancelled, StoreError
+from nightloom.errors import Cancelled, Signalled, StoreError
 from nightloom.fleet.keys import RunKeys
 from nightloom.fleet.record import (
     FleetResult,
@@ -78,7 +78,8 @@ class Coordinator:
                     show(self.result())
                     self._collect()
             except BaseException as error:
-                self.stop.stop(Cancelled(f"The run was interrupted: {error}"))
+                # Nobody cancelled, so sessions on workers go on, as after an eviction.
+                self.stop.stop(Signalled(f"The run was interrupted by {type(error).__name__}."))
                 raise
         if not is_handed_over():
             self._close()
