@@ -1,6 +1,5 @@
 """One HTML page for a session or a run. It has no script, and asks for nothing else."""
 
-import base64
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from datetime import UTC, datetime
 
 from nightloom.agent.claiming import is_in_use
 from nightloom.agent.patches import current_patch, final_patch
+from nightloom.context.images import load_image
 from nightloom.errors import NightloomError
 from nightloom.fleet.causes import failures_by_cause
 from nightloom.fleet.record import FleetResult
@@ -15,6 +15,7 @@ from nightloom.pages.charts import context_chart, cost_chart, timeline_of
 from nightloom.pages.diffs import Diff, parse_diff
 from nightloom.pages.rendering import render
 from nightloom.pages.standing import Row, rows_of, state_of, tone_of
+from nightloom.providers.apis.encoding import data_url
 from nightloom.report.diagrams import Illustrator
 from nightloom.report.wording import job_title
 from nightloom.session.entries.base import StoredImage
@@ -120,9 +121,9 @@ class _Excerpts:
     def image(self, image: StoredImage) -> str | None:
         if self.image_bytes_left <= 0:
             return None
-        data = self.log.blob(image.blob)
-        self.image_bytes_left -= len(data)
-        return f"data:{image.media_type};base64,{base64.b64encode(data).decode()}"
+        loaded = load_image(self.log, image)
+        self.image_bytes_left -= len(loaded.data)
+        return data_url(loaded)
 
 
 def _fair_share(lengths: list[int]) -> int:
