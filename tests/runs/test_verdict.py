@@ -169,3 +169,9 @@ def test_line_endings_survive_the_edit_the_checkpoint_and_the_branch(run, repo):
     done = run([call("edit", path="dos.txt", old="one\ntwo", new="1\n2"), DONE])
     shown = subprocess.check_output(["git", "show", f"{done.json['branch']}:dos.txt"], cwd=repo)
     assert shown == b"1\r\n2\r\nthree\ncaf\xe9"
+
+
+def test_a_check_whose_program_is_missing_costs_nothing(run):
+    done = run([FIX, DONE], verify="sh -c no-such-runner")
+    assert (done.outcome, done.requests) == ("setup-failed", [])
+    assert "needs no-such-runner" in done.json["message"]

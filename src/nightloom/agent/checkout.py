@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nightloom.agent.checks import run_check, run_checks, run_setup
+from nightloom.agent.checks import require_programs, run_check, run_checks, run_setup
 from nightloom.agent.session import Session
 from nightloom.agent.standing import reason_not_to_work
 from nightloom.agent.steps import Finish, next_step
@@ -104,9 +104,14 @@ def _take_baseline(session: Session) -> Baseline:
     if not _is_needed(session):
         return Baseline(is_needed=False)
     _set_up(session)
-    checks = run_checks(session, session.job.checks, session.workspace.path)
+    job, workspace = session.job, session.workspace
+    litter = workspace.set_aside_litter() if job.setup else ()
+    checks = run_checks(session, job.checks, workspace.path)
     session.shell.stop_background()
-    return Baseline(checks=checks, litter=session.workspace.set_aside_litter())
+    if not job.setup:
+        require_programs(checks)
+    litter += workspace.set_aside_litter(after_failure=not all(run.passed for run in checks))
+    return Baseline(checks=checks, litter=tuple(dict.fromkeys(litter)))
 
 
 def _is_needed(session: Session) -> bool:
