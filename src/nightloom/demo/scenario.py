@@ -10,6 +10,10 @@ from nightloom.workspace.git import Git
 
 # Windows this small make a short job outgrow one model and then the other.
 WINDOWS = {"small": 12_000, "large": 32_000}
+PRICES = {
+    "small": {"input": 1, "cacheRead": 0.1, "output": 5},
+    "large": {"input": 3, "cacheRead": 0.3, "output": 15},
+}
 SUMMARY = (
     "(Scripted summary.) utcnow() is called in invoices.py and reminders.py. "
     "Every ledger read so far has times with an offset, so aware datetimes are safe."
@@ -22,8 +26,8 @@ def scripted_provider() -> ScriptedProvider:
 
 
 def job_settings(repo: Path, provider: ScriptedProvider, key_variable: str) -> Json:
-    small = {"contextPromotionTarget": "scripted/large", "price": {"input": 1, "output": 5}}
-    large = {"price": {"input": 3, "output": 15}, "vision": True}
+    small = {"contextPromotionTarget": "scripted/large", "price": PRICES["small"]}
+    large = {"price": PRICES["large"], "vision": True}
     return {
         "name": "drop-utcnow",
         "task": "Replace datetime.utcnow() with timezone-aware calls.",
