@@ -39,7 +39,7 @@ def test_a_file_reads_the_same_however_it_was_saved(load, saved):
 def test_comments_and_harmless_lookalikes_are_not_refused(load):
     job = load(
         "name: a  #1 of 3\nattempts: 2 # 2 will do\ntask: |\n  Fix #12:\n  ```\n  \xa0x\n  ```\n"
-        "verify: |\n  ! grep -q x f || exit 1\n  ! grep -q y f\n"
+        "verify: |\n  ! grep -q x f || exit 1\n  if a && b; then c; fi\n  ! grep -q y f\n"
     )
     assert (job.name, job.attempts, job.task) == ("a", 2, ("Fix #12:\n```\n\xa0x\n```",))
 
@@ -91,7 +91,8 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("task:\n  - Fix the café\n    of issue #12\n".encode("utf-16"), "line 3: .*`#12`"),
         ("```yaml\ntask: x\n```\n", "line 1: this is a code fence"),
         ("name:\xa0a\ntask: x\n", "line 1: a no-break space"),
-        ("verify: |\n  ! grep -q x f\n  pytest\n", "line 1: `verify` has a `!` line"),
+        ("verify: |\n  ! grep -q x f\n  pytest\n", "line 1: `verify` has a line with `!`"),
+        ("keepGreen: |\n  cd web && npm test\n  pytest\n", "whose failure bash would ignore"),
         ("repos: ~no-such-user/billing\n", "home of an unknown user"),
         ("- task\n", "does not hold settings"),
         ("task: café".encode("latin-1"), "save it as UTF-8"),

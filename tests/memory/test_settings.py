@@ -138,6 +138,15 @@ def test_the_check_really_asks_the_server(server):
         check_memory(job, open_store())
 
 
+def test_use_rewrites_a_config_that_windows_saved(cli, home):
+    (home / "config.yml").write_text("# Mine.\nattempts: 2\n", "utf-16", newline="\r\n")
+
+    assert cli("memory", "use", "local").code == 0
+    assert (
+        home / "config.yml"
+    ).read_bytes() == b"# Mine.\nattempts: 2\nmemory:\n  backend: local\n"
+
+
 def test_other_settings_are_merged_into_a_file(home):
     (config := home / "config.yml").write_text("limits:\n  usd: 5  # Enough.\n")
     add_settings(config, {"limits": {"turns": 9}, "env": ["A"], "compaction": {"strategy": "off"}})

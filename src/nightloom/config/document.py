@@ -55,12 +55,16 @@ def read_attachment(path: Path) -> str:
     return data.decode(json.detect_encoding(data), errors="replace")
 
 
-def read_document(path: Path) -> Document:
+def read_text(path: Path) -> str:
     data = read_limited(path)
     try:
-        reader = _Reader(data.decode(json.detect_encoding(data)), str(path))
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise BadInput(f"{path} is not text ({error.reason}): save it as UTF-8.") from error
+
+
+def read_document(path: Path) -> Document:
+    reader = _Reader(read_text(path), str(path))
     values = reader.read()
     if not isinstance(values, dict | None):
         raise BadInput(f"{path} does not hold settings: write lines such as `task: Fix the bug`.")
@@ -111,7 +115,8 @@ class _Reader:
     def _require_uncut(self, end: Any) -> None:
         """Unquoted, `Fix issue #12 in the parser` would become `Fix issue`."""
         if cut := re.match(r" (#\d\w*)", self._rows[end.line][end.column : end.column + 20]):
-            raise self._refuse(end, f"YAML reads `{cut[1]}` as a comment: put the text in quotes")
+            fix = "put the text in quotes, or a space after the `#` of a real comment"
+            raise self._refuse(end, f"YAML reads `{cut[1]}` as a comment: {fix}")
 
     def _pasted(self, mark: Any) -> BadInput | None:
         for number in range(max(0, mark.line - 1), mark.line + 1):

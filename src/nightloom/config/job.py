@@ -13,11 +13,19 @@ from nightloom.config.publish import FixSettings, ForgeSettings, PublishSettings
 from nightloom.config.section import Name, NonBlank, OneOrMore, Section
 from nightloom.config.tools import StorableServer
 
+UNFAILING_LINE = re.compile(r"(! |(?!if |elif |while |until |[\s#]).* && )")
+DECIDED_LATER = re.compile(r"\|\||(\\|&&|\||\{)\s*$")
+
 
 def _as_checks(commands: tuple[str, ...]) -> tuple[str, ...]:
-    """Even under `set -e`, bash carries on after a `! command` that fails."""
-    if any(re.search(r"^! (?!.*(\|\||\\$)).*\n", command, re.MULTILINE) for command in commands):
-        raise ValueError("has a `!` line whose failure bash would ignore: list it as its own check")
+    """Even under `set -e`, bash carries on when `! a`, or the `a` of `a && b`, fails."""
+    for command in commands:
+        for line in command.partition("<<")[0].splitlines()[:-1]:
+            if UNFAILING_LINE.match(line) and not DECIDED_LATER.search(line):
+                raise ValueError(
+                    "has a line with `!` or `&&` whose failure bash would ignore: "
+                    "list it as a check of its own, or end it with `|| exit 1`"
+                )
     return commands
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from nightloom.config.document import Document, read_value
+from nightloom.config.document import Document, read_text, read_value
 from nightloom.errors import BadInput
 from nightloom.records import Json
 
@@ -38,7 +38,7 @@ def add_settings(file: Path, values: Json) -> None:
     from ruamel.yaml.error import YAMLError
 
     try:
-        before = file.read_text("utf-8") if file.exists() else ""
+        before = read_text(file).replace("\r\n", "\n") if file.exists() else ""
         after = _rewritten(before, values)
         old, new = (read_value(text, str(file)) or {} for text in (before, after))
         kept = _leaves(_without_enabled(old) if "memory" in values else old)
