@@ -106,6 +106,9 @@ def test_a_bad_tool_is_reported_before_any_spend(run, tool, words):
 
 def test_the_examples_in_the_manual_run(prefect_api, cli, play, repo, tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs/tools.md").read_text()
+    # uv would fetch the SDK, which this Python has already.
+    page = page.replace("command: uv", "command: python")
+    page = page.replace("run, --no-project, --with, mcp, ", "")
     for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", page, re.DOTALL):
         (tmp_path / name).write_text(text)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
