@@ -142,7 +142,7 @@ def test_a_bad_server_is_reported_before_any_spend(run, servers, words):
 def test_without_the_extra_the_install_command_is_named(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
 
-    assert "'.[mcp]'" in run([say("Done.")], mcpServers=desk()).json["message"]
+    assert "'.[mcp,mermaid]'" in run([say("Done.")], mcpServers=desk()).json["message"]
     assert run([say("Done.")], mcpServers=desk(disabled=True)).outcome == "no-change"
 
 

@@ -55,7 +55,7 @@ def require_extra(extra: str, module: str) -> None:
     if not find_spec(module):
         raise BadInput(
             f"The job's tools need Nightloom's `{extra}` extra: "
-            f"run `uv tool install --reinstall '.[{extra}]'` in its checkout."
+            "run `uv tool install --reinstall '.[mcp,mermaid]'` in its checkout."
         )
 
 
