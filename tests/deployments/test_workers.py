@@ -246,4 +246,4 @@ def test_a_failure_delivered_twice_is_fixed_once(
     assert (done.outcome, done.session) == ("verified", started.json["session"]), done.err
     [flow_run] = runs_of(client, "nightloom-ci-fix", name)
     assert len(str(flow_run.parameters)) < 1000
-    assert len(provider.requests) == 2 and "the needle" in str(provider.requests[0])
+    assert len(provider.requests) == 2 and "the needle" in str(provider.requests[0].body)
