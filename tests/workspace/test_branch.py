@@ -63,7 +63,7 @@ def test_a_push_that_races_with_a_person_loses(bench, repo, monkeypatch):
         git(repo, "branch", "-f", BRANCH, "main")
         return True
 
-    monkeypatch.setattr(branch, "_may_replace", person_pushes)
+    monkeypatch.setattr(branch, "may_replace", person_pushes)
     with pytest.raises(BranchInUse, match="just changed"):
         night(bench, repo, "two")
     assert git(repo, "rev-parse", BRANCH) == git(repo, "rev-parse", "main")
