@@ -128,7 +128,9 @@ def test_the_environment_of_the_project_comes_before_nightloom_s(bench, monkeypa
     bench.start(checkout=checkout)
     assert bench.output("pytest") == "theirs"
     put(bench.workspace / ".venv/bin/pytest", "echo made by setup").chmod(0o755)
-    assert bench.output("pytest") == ("theirs" if place == "activated" else "made by setup")
+    assert bench.output("pytest") == "theirs"
+    after_setup = "theirs" if place == "activated" else "made by setup"
+    assert bench.output("pytest", trusted=True) == bench.output("pytest") == after_setup
 
 
 def test_the_checkout_and_the_token_in_its_remote_are_hidden(bench):

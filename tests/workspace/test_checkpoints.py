@@ -195,7 +195,7 @@ def test_a_missing_checkpoint_is_named(bench, workspace):
 
 def test_the_clean_copy_lacks_ignored_files(bench):
     workspace = bench.clone(bench.repo({".gitignore": "local.py\n"}))
-    bench.step(workspace, "echo fix > local.py; echo new > new.py; git add -f local.py")
+    bench.step(workspace, "echo fix > local.py; echo new > new.py; git add -A")
     with workspace.clean_copy() as copy:
         assert sorted(bench.files(copy)) == [".gitignore", "new.py"]
         assert git(copy, "status", "--porcelain") == ""

@@ -50,6 +50,13 @@ class _Place:
     variables: dict[str, str]
     keepers: dict[bool, tuple[Keeper, Path]] = field(default_factory=dict)
     """With its temporary folder, by whether it runs trusted commands."""
+    model_path: str = ""
+
+    def hide_missing_virtualenv(self) -> None:
+        """One that the model makes has no packages, as it has no network, so it stays off PATH."""
+        programs, folders = self.cwd / ".venv/bin", self.variables["PATH"].split(os.pathsep)
+        missing = None if os.access(programs, os.X_OK) else str(programs)
+        self.model_path = os.pathsep.join(folder for folder in folders if folder != missing)
 
     def close(self) -> None:
         for keeper, _ in self.keepers.values():
@@ -108,12 +115,16 @@ class Shell:
             place = self._place(cwd)
             keeper, tmp = self._keeper(place, trusted)
             env = {"TMPDIR": str(tmp), **place.variables}
+            if not trusted:
+                env["PATH"] = place.model_path
             request = {"argv": _bash(command), "cwd": str(place.cwd), "env": env}
             try:
                 exit_code = keeper.run(request, seconds, self._stop, output.add)
             except OSError:
                 output.add(b"\n[The process that runs commands was killed.]\n")
                 exit_code = 128 + signal.SIGKILL
+            if trusted:
+                place.hide_missing_virtualenv()
         self._stop.check()
         return Completed(exit_code, exit_code is None, output.text(self.secrets))
 
@@ -171,6 +182,7 @@ class Shell:
                 private / "home", cwd, self._variables, self._checkout, self._shared
             )
             self._places[cwd] = _Place(cwd, os.open(cwd, os.O_RDONLY), private, variables)
+            self._places[cwd].hide_missing_virtualenv()
         return self._places[cwd]
 
     def _forget_replaced_folders(self) -> None:
