@@ -14,11 +14,13 @@ from nightloom.cli.terminal import print_result
 from nightloom.config.document import Document
 from nightloom.config.loading import job_from
 from nightloom.embedded import PrefectServer
-from nightloom.errors import NightloomError
+from nightloom.errors import BadInput, NightloomError
+from nightloom.fleet.keys import RunKeys
 from nightloom.fleet.repositories import is_fleet
 from nightloom.providers.catalogue import Catalogue
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
+from nightloom.session.status import read_status
 from nightloom.store import open_store
 
 
@@ -55,7 +57,10 @@ def drive_stored(
     say: str | None,
     as_json: bool,
 ) -> int:
-    log = SessionLog.load(open_store(), session)
+    store = open_store()
+    if not read_status(store, session) and store.read(RunKeys(session).record):
+        raise BadInput(f"{session} is a run of several sessions: use `nightloom retry {session}`.")
+    log = SessionLog.load(store, session)
     return _drive(server, config, log, requests, say, as_json)
 
 
