@@ -1,5 +1,6 @@
 """Whatever happens to a session, the provider accepts its next request."""
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -61,6 +62,7 @@ def happen(work, event, detail):
             work.ask(bash("true"))
 
 
+@pytest.mark.services
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     events=st.lists(st.tuples(TURNS, EVENTS), min_size=4, max_size=12),

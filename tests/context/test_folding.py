@@ -19,6 +19,7 @@ def extends(earlier, later):
     return earlier.blocks[-1].prefix in {block.prefix for block in later.blocks}
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(("provider", "write"), [("anthropic", 3.75), ("openai", 3)])
 def test_folding_lowers_the_bill_and_never_costs_much_wherever_the_job_ends(bench, provider, write):
     models = {f"{provider}/a": model(1_000_000, price=PRICE | {"cacheWrite": write})}
@@ -55,6 +56,7 @@ def test_a_stub_names_its_entry_and_short_output_is_left_alone(bench):
     assert work.requests[-1].texts("result")[:2] == ["ok", stub]
 
 
+@pytest.mark.services
 def test_folding_comes_sooner_where_the_cache_saves_less(bench):
     def first_fold(cache_read):
         work = bench({"openai/a": model(1_000_000, price=PRICE | {"cacheRead": cache_read})})
@@ -64,6 +66,7 @@ def test_folding_comes_sooner_where_the_cache_saves_less(bench):
     assert first_fold(3) < first_fold(1.5) < first_fold(0.3)
 
 
+@pytest.mark.services
 @pytest.mark.parametrize("tool", ["history", "read"])
 def test_more_turns_are_kept_while_the_model_fetches_back_what_was_folded(bench, tool):
     work = bench(LARGE)

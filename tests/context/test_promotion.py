@@ -91,6 +91,7 @@ def test_a_target_that_could_never_be_used_is_refused_before_any_spend(run, wind
     assert complaint in done.json["message"]
 
 
+@pytest.mark.services
 def test_throttling_that_speaks_of_tokens_is_waited_out_and_shrinks_nothing(run):
     throttled = Status(429, "Too many tokens, please wait.", {"retry-after": "1"})
     script = [bash("echo 2 > app.py"), say("Done.", faults=[throttled, throttled])]

@@ -76,6 +76,7 @@ def test_the_task_and_instructions_outlast_useless_summaries(run_in, repo):
         assert "Always RULE-MARKER." in request.text
 
 
+@pytest.mark.services
 def test_huge_output_and_a_small_summariser_after_a_promotion(run_in):
     small = model(8000, contextPromotionTarget="anthropic/b")
     models = {"anthropic/a": small, "anthropic/b": model(64_000), "openai/smol": model(8000)}
@@ -90,6 +91,7 @@ def test_huge_output_and_a_small_summariser_after_a_promotion(run_in):
     assert not done.provider.rejections
 
 
+@pytest.mark.services
 def test_bad_summaries_are_billed_and_refused_and_output_is_folded_instead(run_in):
     bad = [say(" \n"), Step(reasoning="Hm."), bash("touch ran"), say("Cut o", stop="length")]
     done = run_in({"anthropic/a": model(12_000)}, reading(15), aside=bad, compaction=SUMMARISING)
@@ -108,6 +110,7 @@ def test_output_is_folded_when_the_retries_for_a_summary_run_out(run_in):
     assert "no summary" in done.log.latest(Fold).reason
 
 
+@pytest.mark.services
 def test_a_summary_is_retried_and_not_paid_for_again_after_a_crash(run_in, cli, monkeypatch):
     def fail(*_):
         raise StoreError("The store went away.")
@@ -123,6 +126,7 @@ def test_a_summary_is_retried_and_not_paid_for_again_after_a_crash(run_in, cli, 
     wait_for(lambda: summarise_states(done.session) == ["Cached", "Completed"])
 
 
+@pytest.mark.services
 def test_the_model_fetches_back_exactly_what_was_compacted(run_in):
     def script(request):
         if request.step < 10:
@@ -139,6 +143,7 @@ def test_the_model_fetches_back_exactly_what_was_compacted(run_in):
     assert done.requests[-1].last_result == first.text
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(
     ("vision", "method", "downgraded_from"),
     [(True, "snapcompact", None), (False, "context-full", "snapcompact")],
@@ -157,6 +162,7 @@ def test_compacting_by_hand_keeps_the_outcome(run_in, cli, vision, method, downg
     assert not done.provider.rejections
 
 
+@pytest.mark.services
 def test_a_failed_compaction_by_hand_says_why_and_changes_nothing(run_in, cli):
     cut_off, keep = [say("Cut o", stop="length")], {"keepRecentTokens": 100}
     done = run_in({"anthropic/a": model(64_000)}, reading(2), cut_off, compaction=keep)

@@ -53,7 +53,7 @@ FAMILIES = {
     r"gpt-[\d.]+-nano": Vision(PATCHED, _by_patch(32, 1536, 2.46)),
     r"gpt-[\d.]+-mini|\bo4-mini": Vision(PATCHED, _by_patch(32, 1536, 1.72)),
     r"gpt-4|gpt-5(\.1)?(?![.\d])|\bo[13]\b": Vision(TILED, _by_openai_tile(85, 170)),
-    r"gpt-\d": Vision(PATCHED, _by_patch(32, 10_000, 1.2)),
+    r"gpt-\d": Vision(PATCHED, _by_patch(32, 2500, 1.2)),
 }
 UNKNOWN = Vision(MODEST, _by_patch(28, 4784))
 
