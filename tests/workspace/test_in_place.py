@@ -95,3 +95,11 @@ def test_a_linked_worktree_works(bench, repo):
     checkpoint = bench.step(workspace, "echo 2 > a; git commit -qam Model")
     assert checkpoint.head == git(workspace.path, "rev-parse", "HEAD")
     assert repo / ".git" in workspace.readable_paths
+
+
+def test_the_secrets_in_the_user_s_dotenv_files_are_masked_and_never_stored(bench):
+    repo = bench.repo({".env.example": "DB_PASSWORD=shared_sample_1\n"})
+    (repo / ".env").write_text("export DB_PASSWORD='s3cr3t 9f8e7d'\nREGION=eu-central-1\n")
+    workspace = bench.in_place(repo)
+    assert bench.secrets.find("s3cr3t 9f8e7d eu-central-1 shared_sample_1") == {"s3cr3t 9f8e7d"}
+    assert workspace.read_at(workspace.tree, ".env") is None

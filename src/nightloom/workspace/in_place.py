@@ -2,10 +2,15 @@
 
 import os
 from collections.abc import Sequence
+from io import StringIO
 from pathlib import Path
+
+from dotenv.parser import parse_stream
 
 from nightloom.errors import BadInput
 from nightloom.home import home_folder, store_location
+from nightloom.secrets import secrets_among
+from nightloom.workspace.commits import read_small_file
 from nightloom.workspace.git import Git, joined
 from nightloom.workspace.litter import literal_pattern
 from nightloom.workspace.repository import Repository
@@ -29,6 +34,16 @@ def personal_ignores(checkout: Path, common_dir: Path) -> list[str]:
     files = (checkout / chosen if chosen else config / "git/ignore", common_dir / "info/exclude")
     texts = [os.fsdecode(file.read_bytes()) for file in files if file.is_file()]
     return [line for text in texts for line in text.splitlines()]
+
+
+def dotenv_secrets(checkout: Path) -> set[str]:
+    """Checks may need the user's .env files, so they stay readable and their secrets are masked."""
+    found: set[str] = set()
+    for pattern in (".env*", "*.env", "*/.env*", "*/*/.env*"):
+        for file in checkout.glob(pattern):
+            for line in parse_stream(StringIO(read_small_file(file))):
+                found |= secrets_among({line.key or "": line.value or ""})
+    return found
 
 
 def own_folders(checkout: Path, attempt: Path) -> list[str]:

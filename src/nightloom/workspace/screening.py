@@ -39,12 +39,12 @@ class SecretScreen:
         found = self._find(content) | self._secrets.find(path)
         if found and "\n" not in path:
             found -= self._find(self._repository.read([f"{self._base}:{path}"])[0])
-        return not all(map(self._is_in_base, found))
+        return not all(map(self.is_in_base, found))
 
     def _find(self, content: bytes | None) -> set[str]:
         return self._secrets.find(content.decode(errors="replace")) if content else set()
 
-    def _is_in_base(self, secret: str) -> bool:
+    def is_in_base(self, secret: str) -> bool:
         if secret not in self._in_base:
             longest_line = max(secret.splitlines(), key=len)
             found = self._repository.git.ask(

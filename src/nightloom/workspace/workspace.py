@@ -19,6 +19,7 @@ from nightloom.workspace.git import Git
 from nightloom.workspace.in_place import (
     accept_conversions,
     catch_up,
+    dotenv_secrets,
     git_folders,
     own_folders,
     personal_ignores,
@@ -63,6 +64,9 @@ class Workspace:
         for secret in remembered_secrets():
             secrets.add(secret)
         screen = SecretScreen(repository, self.base, secrets)
+        for secret in dotenv_secrets(path) if self.is_in_place else ():
+            if not screen.is_in_base(secret):
+                secrets.add(secret)
         git_dir, common_dir = git_folders(path) if self.is_in_place else (path / ".git",) * 2
         ignored = personal_ignores(path, common_dir) if self.is_in_place else []
         ignored += own_folders(path, repository.path.parent)
