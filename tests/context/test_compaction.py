@@ -7,6 +7,7 @@ from nightloom.agent.compaction import budget_of
 from nightloom.context.conversation import Conversation
 from nightloom.context.cuts import cut_keeping
 from nightloom.context.frames import draw, paginate, shape_for
+from nightloom.context.images import load_image
 from nightloom.context.snapcompact import snapcompact
 from nightloom.context.transcript import transcribe
 from nightloom.errors import LimitReached
@@ -28,7 +29,8 @@ def test_frames_and_their_text_edges_hold_the_whole_transcript(bench):
     assert compaction.head + middle + compaction.tail == text
     shape = shape_for(work.session.model)
     drawn = [draw(page, shape).data for page in paginate(middle, shape)]
-    assert [work.log.blob(frame.blob) for frame in compaction.frames] == drawn
+    assert [load_image(work.log, frame).data for frame in compaction.frames] == drawn
+    assert b"".join(work.log.blob(frame.blob) for frame in compaction.frames).decode() == middle
     assert work.requests[-1].images == len(drawn) > 2
     assert not work.asides
 
@@ -83,7 +85,7 @@ def test_snapcompact_is_downgraded_past_the_providers_limits(bench):
     work.turns(30, 1500)
     budget = budget_of(work.session)
     limited = replace(budget, model=replace(budget.model, max_images=2))
-    assert snapcompact(cut_keeping(budget, 1000), "").images
+    assert snapcompact(cut_keeping(budget, 1000), "").pages
     assert "images where 2 fit" in snapcompact(cut_keeping(limited, 1000), "").reason
     limited = replace(budget, model=replace(budget.model, max_request_bytes=60_000))
     assert "bytes where 60,000 fit" in snapcompact(cut_keeping(limited, 1000), "").reason

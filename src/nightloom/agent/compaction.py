@@ -103,8 +103,7 @@ def _helpful(compaction: Compaction, budget: Budget) -> Compaction:
 
 def _record(session: Session, change: ModelSwitch | Fold | Snapshot | Compaction) -> None:
     if isinstance(change, Snapshot):
-        frames = tuple(map(session.log.put_image, change.images))
-        change = change.compaction.model_copy(update={"frames": frames})
+        change = change.stored_in(session.log)
     session.note(describe(session.log.append(change)))
 
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from nightloom.context.budget import Load
 from nightloom.context.cuts import Cut
-from nightloom.context.frames import draw, paginate, shape_for, undrawable_share
+from nightloom.context.frames import Page, draw, paginate, shape_for, undrawable_share
+from nightloom.context.images import stored_frame
 from nightloom.context.recap import recap_items
 from nightloom.context.request import base64_length
 from nightloom.context.transcript import transcribe
-from nightloom.providers.messages import Image
-from nightloom.session.entries.base import StoredImage
 from nightloom.session.entries.context import Compaction
+from nightloom.session.log import SessionLog
 
 LONGEST_EDGE_CHARS = 4_000
 WINDOW_TOKENS_PER_EDGE_CHAR = 32
@@ -20,8 +20,12 @@ MOST_UNDRAWABLE = 0.05
 @dataclass(frozen=True)
 class Snapshot:
     compaction: Compaction
-    """Its frames have their sizes, and get their blobs when the images are stored."""
-    images: tuple[Image, ...]
+    """Its frames have their sizes, and get their blobs when the pages are stored."""
+    pages: list[Page]
+
+    def stored_in(self, log: SessionLog) -> Compaction:
+        frames = (stored_frame(page, log.put_blob(page.text.encode())) for page in self.pages)
+        return self.compaction.model_copy(update={"frames": tuple(frames)})
 
 
 @dataclass(frozen=True)
@@ -40,16 +44,12 @@ def snapcompact(cut: Cut, reason: str) -> Snapshot | Downgrade:
         return Downgrade(f"the font lacks {share:.0%} of the characters")
     shape = shape_for(model)
     pages = paginate(middle, shape)
-    frames = tuple(
-        StoredImage(blob="", media_type="image/png", width=page.width, height=page.height)
-        for page in pages
-    )
     compaction = cut.compaction(
         method="snapcompact",
         reason=reason,
         summary=cut.earlier_summary,
         head=head,
-        frames=frames,
+        frames=tuple(stored_frame(page, blob="") for page in pages),
         tail=tail,
     )
     text_bytes = sum(item.text_bytes for item in recap_items(compaction))
@@ -58,9 +58,8 @@ def snapcompact(cut: Cut, reason: str) -> Snapshot | Downgrade:
     )
     if objection := _objection(cut, load):
         return objection
-    images = tuple(draw(page, shape) for page in pages)
-    load += Load(payload=sum(base64_length(image.data) for image in images))
-    return _objection(cut, load) or Snapshot(compaction, images)
+    load += Load(payload=sum(base64_length(draw(page, shape).data) for page in pages))
+    return _objection(cut, load) or Snapshot(compaction, pages)
 
 
 def _split(text: str, edge_chars: int) -> tuple[str, str, str]:
