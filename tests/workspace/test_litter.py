@@ -83,3 +83,13 @@ def test_an_ignored_file_counts_once_the_model_tracks_it(bench, kind):
     bench.step(workspace, "echo dist >> .gitignore")
     expected = [".gitignore", "forced.log", "new/sample.log", "old/sample.log"]
     assert bench.changed(workspace) == expected
+
+
+def test_setup_can_run_on_the_files_as_they_were_before_the_change(bench, workspace):
+    bench.step(workspace, "echo broken > a.py; echo new > new.py")
+    resumed = bench.resume(workspace)
+    with resumed.before_the_change():
+        bench.shell(resumed.path, f"grep -q 1 a.py; test ! -e new.py; {SETUP}")
+    resumed.ignore_litter(bench.litter)
+    assert bench.step(resumed) is None
+    assert bench.shell(resumed.path, "cat a.py new.py; ls out*/ | wc -l") == "broken\nnew\n1\n"

@@ -201,6 +201,15 @@ class Workspace:
         if last.head:
             Git.isolated(self.path).run("reset", "-q", last.head, "--")
 
+    @contextmanager
+    def before_the_change(self) -> Iterator[None]:
+        """A clone's files as the session found them. Call before any work that is not stored."""
+        self._stage.switch_to(self.origin)
+        try:
+            yield
+        finally:
+            self._stage.switch_to(self.tree)
+
     def left_behind(self) -> dict[str, str]:
         """The changed files that the patch cannot hold, each with the reason and the fix."""
         in_submodules = sorted(self._submodule_changes() - self._submodule_litter)
