@@ -175,3 +175,10 @@ def test_a_check_whose_program_is_missing_costs_nothing(run):
     done = run([FIX, DONE], verify="sh -c no-such-runner")
     assert (done.outcome, done.requests) == ("setup-failed", [])
     assert "needs no-such-runner" in done.json["message"]
+
+
+def test_a_session_whose_change_broke_setup_can_go_on(run, cli):
+    script = [bash("touch broken"), DONE, bash("cp built app.py; rm broken"), DONE]
+    done = run(script, setup="test ! -e broken && echo RATE = 2 > built", verify=CHECK, attempts=1)
+    assert done.outcome == "checks-failed"
+    assert cli("resume", done.session, "--say", "Mend it.", "--json").outcome == "verified"

@@ -36,7 +36,7 @@ def prepare_checkout(session: Session) -> Finish | None:
         if finish := reason_not_to_work(session):
             return finish
         if is_begun and (baseline := log.latest(Baseline)):
-            _set_up(session)
+            _set_up_again(session)
             session.workspace.ignore_litter(baseline.litter)
         else:
             log.append(_take_baseline(session))
@@ -129,3 +129,13 @@ def _is_needed(session: Session) -> bool:
 def _set_up(session: Session) -> None:
     if failed := run_setup(session, session.workspace.path):
         raise SetupFailed(f"The setup command `{failed.command}` failed ({failed.last_words}).")
+
+
+def _set_up_again(session: Session) -> None:
+    """The model's unfinished change may be what breaks `setup`, and only it can mend that."""
+    workspace = session.workspace
+    if workspace.tree == workspace.origin:
+        _set_up(session)
+    elif run_setup(session, workspace.path) and not workspace.is_in_place:
+        with workspace.before_the_change():
+            _set_up(session)
