@@ -257,3 +257,16 @@ def test_instructions_come_from_inside_the_base_commit(bench, command, expected)
     repo = make_repo(bench.root / "repo", {"a": "a\n"})
     bench.shell(repo, f"{command}; git add -A; git commit -qm Instructions")
     assert bench.clone(repo).instructions() == expected
+
+
+def test_submodules_come_from_the_user_s_checkout_as_they_were_committed(bench):
+    library, repo = bench.repo({"lib.h": "committed\n"}), bench.repo({"a": "a\n"})
+    add = f"git -c protocol.file.allow=always submodule -q add {library}"
+    bench.shell(repo, f"{add} lib; {add} unused; git commit -qm Add; git submodule deinit unused")
+    (repo / "lib/lib.h").write_text("uncommitted\n")
+    workspace = bench.clone(repo)
+    assert bench.step(workspace) is None
+    assert workspace.left_behind() == {}
+    with workspace.clean_copy() as copy:
+        assert bench.shell(copy, "cat lib/lib.h; ls -A unused; git status -s") == "committed\n"
+        bench.shell(copy, "git submodule update --init lib")

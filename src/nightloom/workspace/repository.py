@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -151,7 +152,22 @@ class Repository:
             with (folder / ".git/config").open("a") as config:
                 config.write(f"[user]\n\tname = {AUTHOR}\n\temail = {EMAIL}\n")
                 config.write('[remote "origin"]\n\tpushurl = /nightloom-publishes-the-result\n')
+        if self.source.is_local:
+            self._fill_submodules(git, Path(self.source.location))
         return git
+
+    def _fill_submodules(self, git: Git, theirs: Path) -> None:
+        """From the user's checkout, which needs no login. Those that it lacks stay empty."""
+        has_any = os.path.lexists(git.folder / ".gitmodules")
+        for path, commit in submodules_of(git, "HEAD").items() if has_any else ():
+            source = theirs / path
+            if (source / ".git").exists() and Git.as_user(source).commit_of(commit):
+                inner = replace(Git.isolated(git.folder / path), stop=self.stop)
+                inner.run("init", "-q", "--template=")
+                serving = self.serving(self.source.location, "upload-pack")
+                inner.run("fetch", "-q", "--depth=1", *serving, "--", source, commit)
+                inner.run("checkout", "-q", "--detach", commit)
+                self._fill_submodules(inner, source)
 
     def _fetch(self, name: str) -> str | None:
         if self.git.ask("check-ref-format", f"refs/{name}") is None:
@@ -173,6 +189,12 @@ class Repository:
                 f"{location} could not be cloned ({error.reason}): "
                 "check the address and your access to it."
             ) from None
+
+
+def submodules_of(git: Git, tree: str) -> dict[str, str]:
+    """Their commits, by path."""
+    lines = (line.partition("\t") for line in git.fields("ls-tree", "-r", "-z", tree))
+    return {path: entry.split()[2] for entry, _, path in lines if entry.startswith(SUBMODULE)}
 
 
 def set_in_index(git: Git, differences: Iterable[Difference]) -> None:

@@ -4,17 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from nightloom.workspace.commits import read_head, read_small_file
-from nightloom.workspace.repository import SUBMODULE, Repository
+from nightloom.workspace.repository import Repository, submodules_of
 
 
 def changes_in_submodules(repository: Repository, root: Path, tree: str) -> set[str]:
     if repository.read([f"{tree}:.gitmodules"]) == [None]:
         return set()
     changed: set[str] = set()
-    for line in repository.git.fields("ls-tree", "-r", "-z", tree):
-        entry, _, path = line.partition("\t")
-        mode, _, commit = entry.split()
-        if mode == SUBMODULE and (root / path).is_dir():
+    for path, commit in submodules_of(repository.git, tree).items():
+        if (root / path).is_dir():
             changed.update(f"{path}/{name}" for name in _changes(repository, root / path, commit))
     return changed
 
