@@ -46,6 +46,14 @@ def test_litter_that_the_model_writes_on_purpose_counts(bench, workspace):
     assert bench.changed(workspace) == ["junit.xml", "out [1]/mine"]
 
 
+def test_litter_counts_when_the_model_adds_it_by_force(bench, workspace):
+    assert bench.step(workspace, "git add 'out [1]' || true") is None
+    bench.step(workspace, "git add -f last-run")
+    bench.step(workspace, "echo again > last-run")
+    assert bench.changed(workspace) == ["last-run"]
+    assert b"+again" in workspace.patch()
+
+
 def test_caches_and_virtual_environments_never_count(bench, workspace):
     command = """for d in __pycache__ node_modules/x x.egg-info env/lib new; do
         mkdir -p $d; echo x > $d/f; done; echo x > env/pyvenv.cfg"""

@@ -116,8 +116,8 @@ class Stage:
         if self.litter.covers_untracked(path):
             self._claimed.add(path)
 
-    def follow_index(self, index: Path) -> None:
-        """Ignored files count once the checkout tracks them, as after `git mv` or `git add -f`."""
+    def follow_index(self, index: Path, exclude: Path) -> None:
+        """Ignored files and litter count once the checkout tracks them: `git mv`, `git add -f`."""
         try:
             status = index.lstat()
         except OSError:
@@ -129,7 +129,8 @@ class Stage:
         with suppress(GitError):  # The model may have left anything there.
             options = ("-z", "--cached", "--name-only", "--diff-filter=A")
             if added := set(git.fields("diff-index", *options, self.tree, "--")):
-                forced = added.intersection(git.fields(*_TRACKED_BUT_IGNORED))
+                more = [f"--exclude-from={exclude}"] if exclude.is_file() else []
+                forced = added.intersection(git.fields(*_TRACKED_BUT_IGNORED, *more))
                 self._claimed |= forced
                 self._forced |= forced
 

@@ -71,7 +71,7 @@ class Workspace:
         ignored = personal_ignores(path, common_dir) if self.is_in_place else []
         ignored += own_folders(path, repository.path.parent)
         self._stage = Stage(repository, path, self.tree, screen, ignored)
-        self._index = git_dir / "index"
+        self._index, self._exclude = git_dir / "index", common_dir / "info/exclude"
         self._commits = ModelCommits(repository, screen, git_dir, common_dir)
         self.readable_paths = (common_dir if self.is_in_place else repository.path / "objects",)
 
@@ -166,7 +166,7 @@ class Workspace:
     def snapshot(self, put_blob: PutBlob) -> Checkpoint | None:
         """What changed since the last checkpoint, or None."""
         with self._lock:
-            self._stage.follow_index(self._index)
+            self._stage.follow_index(self._index, self._exclude)
             self._stage.refresh(self.origin)
             tree, withheld = self._stage.tree, tuple(map(self.shown, self._stage.withheld))
             head, objects = self._commits.beyond(self.base, self._head)
