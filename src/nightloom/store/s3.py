@@ -14,7 +14,13 @@ from nightloom.store.base import StoredObject
 
 PARALLEL_READS = 8
 KEYS_PER_DELETE = 1000
-REFUSED_CREDENTIALS = {"AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch"}
+REFUSED_CREDENTIALS = {
+    "AccessDenied",
+    "ExpiredToken",
+    "InvalidAccessKeyId",
+    "InvalidToken",
+    "SignatureDoesNotMatch",
+}
 BAD_SETTINGS = (
     aws.NoCredentialsError,
     aws.PartialCredentialsError,
@@ -37,6 +43,7 @@ class S3Store:
             connect_timeout=5,
             read_timeout=30,
             max_pool_connections=64,
+            request_checksum_calculation="when_required",  # Some compatible stores refuse them.
         )
         with self._explaining("open"):
             self._client = boto3.Session().client("s3", config=config)
