@@ -101,3 +101,10 @@ def test_setup_can_run_on_the_files_as_they_were_before_the_change(bench, worksp
     resumed.ignore_litter(bench.litter)
     assert bench.step(resumed) is None
     assert bench.shell(resumed.path, "cat a.py new.py; ls out*/ | wc -l") == "broken\nnew\n1\n"
+
+
+def test_a_tracked_file_behind_a_link_is_not_read(bench, workspace):
+    outside = bench.repo({"key": "private\n"})
+    track = "mkdir d; echo key > .gitignore; touch d/key; git add -f d/key"
+    bench.step(workspace, f"{track}; rm -r d; ln -s {outside} d")
+    assert bench.changed(workspace) == [".gitignore", "d"]

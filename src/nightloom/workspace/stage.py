@@ -71,7 +71,8 @@ class Stage:
         return self._refresh(origin, from_copies=True)
 
     def _refresh(self, origin: str, *, from_copies: bool) -> None:
-        changed = dict.fromkeys(self._claimed, _UNTRACKED) | self._changed()
+        claimed = filter(self._is_inside, self._claimed)
+        changed = dict.fromkeys(claimed, _UNTRACKED) | self._changed()
         present, removed, withheld = self._sort(changed)
         self._index_is_ahead |= bool(present or removed)
         if removed:
@@ -201,6 +202,11 @@ class Stage:
                 withheld[path] = _TOO_LARGE
         self.litter.forget(present + removed)
         return present, removed, withheld
+
+    def _is_inside(self, path: str) -> bool:
+        """A folder may have become a link since the file in it was named."""
+        folder = (self._root / path).parent
+        return folder.is_relative_to(self._root) and Path(os.path.realpath(folder)) == folder
 
     def _size(self, path: str) -> int | None:
         """None for what git cannot hold, such as a socket."""
