@@ -7,7 +7,11 @@ from benchmarks.workload import make_script
 from tests.support.services.hindsight import running_hindsight
 
 OTHER_APIS = ("openai", "openai-responses", "gemini")
-LIKE_CLAUDE = {"contextWindow": 200_000, "vision": True, "price": {"input": 3, "output": 15}}
+LIKE_CLAUDE = {
+    "contextWindow": 200_000,
+    "vision": True,
+    "price": {"input": 3, "output": 15, "cacheRead": 0.3},
+}
 
 
 def gaps(bench: Bench) -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """The `nightloom` command. Each subcommand is imported only when it runs, so help is quick."""
 
+import gc
 import os
 import sys
 import traceback
@@ -98,4 +99,6 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # Imports and logs make many objects and little garbage, so looking less often saves time.
+    gc.set_threshold(50_000)
     sys.exit(invoke(sys.argv[1:]))

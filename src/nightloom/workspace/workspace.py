@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -120,10 +121,12 @@ class Workspace:
             workspace.origin, workspace.withheld = workspace.tree, ()
         return workspace
 
-    @property
+    @cached_property
     def is_large(self) -> bool:
         """About 6,000 files or more, where a snapshot takes long enough to notice."""
-        return (self.repository.path / "index").stat().st_size > _LARGE_INDEX_BYTES
+        indexes = self.repository.path.glob("*index*")  # git splits a large one in two.
+        with self._lock:
+            return any(index.stat().st_size > _LARGE_INDEX_BYTES for index in indexes)
 
     def instructions(self, revision: str | None = None) -> tuple[str, str] | None:
         return find_instructions(lambda path: self.read_at(revision or self.base, path))
