@@ -19,10 +19,6 @@ class SetupFailed(NightloomError):
     outcome = Outcome.SETUP_FAILED
 
 
-class Stuck(NightloomError):
-    outcome = Outcome.STUCK
-
-
 class Cancelled(NightloomError):
     outcome = Outcome.CANCELLED
 

@@ -66,8 +66,7 @@ _PRIVATE_KEY = re.compile(
 class Secrets:
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._value_of_form: dict[str, str] = {}
-        for value in values:
-            self.add(value)
+        self.add(*values)
 
     @classmethod
     def from_environment(cls, also: Iterable[str] = ()) -> Self:
@@ -79,11 +78,14 @@ class Secrets:
             for secret in _secrets_in(value, is_secret=name in named or _is_secret(name, value))
         )
 
-    def add(self, value: str) -> None:
+    def add(self, *values: str) -> None:
         """Short and everyday values are left out: masking them would wreck ordinary text."""
-        value = value.strip()
-        if not _is_everyday(value):
-            self._value_of_form.update(dict.fromkeys(_forms(value), value))
+        for value in map(str.strip, values):
+            if not _is_everyday(value):
+                self._value_of_form.update(dict.fromkeys(_forms(value), value))
+
+    def include(self, other: "Secrets") -> None:
+        self._value_of_form.update(other._value_of_form)
 
     def find(self, text: str) -> set[str]:
         found = (text[start:end] for start, end in self._spans(text))

@@ -62,7 +62,7 @@ def test_secrets_are_told_from_plain_values_by_place_or_by_look():
 
 def test_an_expanded_secret_stays_masked_when_settings_change(run):
     session = Session(run([say("Done.")]).log)
-    session.keep_secret("horse-staple")
+    session.secrets.add("horse-staple")
     session.reload_settings()
 
     assert session.log.mask("horse-staple") == MASK

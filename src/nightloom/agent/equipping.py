@@ -77,7 +77,7 @@ def _filled_in(session: Session, server: _Server) -> _Server:
     if server.is_from_repository:
         variables = inherited_variables(session.job.env, session.secrets)
     variables = {**variables, WORKSPACE_VARIABLE: str(session.workspace.path)}
-    session.keep_secret(*server.settings.secrets_from(variables))
+    session.secrets.add(*server.settings.secrets_from(variables))
     try:
         return _Server(server.name, server.settings.expanded(variables), server.is_from_repository)
     except KeyError as missing:

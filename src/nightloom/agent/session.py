@@ -40,8 +40,7 @@ NOTE_CHARS = 500
 def secrets_for(job: Job, catalogue: Catalogue) -> Secrets:
     tokens = (forge.token_env for forge in job.forges if forge.token_env)
     secrets = Secrets.from_environment(also=(*catalogue.key_variables, *tokens))
-    for value in (*remembered_secrets(), *secret_values(job)):
-        secrets.add(value)
+    secrets.add(*remembered_secrets(), *secret_values(job))
     return secrets
 
 
@@ -54,6 +53,9 @@ class Session:
     def __init__(self, log: SessionLog, *local_settings: Document) -> None:
         self.id = log.session
         self.log = log
+        self.secrets = Secrets()
+        """Shared with the log, the shell and the workspace. It only ever grows."""
+        log.mask = self.secrets.mask
         self.stop = StopSignal()
         self.git_stop = StopSignal()
         """Apart from `stop`, because a stopped session still saves its files."""
@@ -76,23 +78,14 @@ class Session:
         self.unstored_end: tuple[Outcome, str] | None = None
         self.inbox_read_at = 0.0
         self._local_settings = local_settings
-        self._learned_secrets: set[str] = set()
         self._additions: dict[str, tuple[tuple[Tool[Any], ...], str]] = {}
         self.reload_settings()
 
     def reload_settings(self) -> None:
         self.job = self.job_with()
         self.catalogue = Catalogue(self.job)
-        self.secrets = secrets_for(self.job, self.catalogue)
-        self.keep_secret(*self._learned_secrets)
-        self.log.mask = self.secrets.mask
+        self.secrets.include(secrets_for(self.job, self.catalogue))
         self._forget_preamble()
-
-    def keep_secret(self, *values: str) -> None:
-        """Mask these from now on, whatever settings change."""
-        self._learned_secrets.update(values)
-        for value in values:
-            self.secrets.add(value)
 
     def job_with(self, *changes: Document) -> Job:
         """This machine's settings supply the secrets that the log never holds."""

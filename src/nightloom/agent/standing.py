@@ -35,7 +35,7 @@ def forge_of(session: Session) -> AbstractContextManager[Forge]:
             f"The origin of {source.location} is no longer {base.identity}: set it back."
         )
     return open_forge(
-        source, session.job, session.stop, on_token=session.keep_secret, note=session.note
+        source, session.job, session.stop, on_token=session.secrets.add, note=session.note
     )
 
 
