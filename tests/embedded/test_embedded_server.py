@@ -24,6 +24,7 @@ def query(home, sql):
         return database.execute(sql).fetchall()
 
 
+@pytest.mark.services
 def test_runs_at_once_in_a_new_home_share_one_server_and_all_is_recorded(
     home, user_folder, start_flow, monkeypatch
 ):
@@ -67,6 +68,7 @@ def test_the_server_needs_its_password_and_stops_when_its_client_is_killed(
         time.sleep(0.05)
 
 
+@pytest.mark.services
 def test_a_process_whose_server_is_gone_for_good_can_exit(home, start_flow, monkeypatch):
     monkeypatch.setenv("PREFECT_CLIENT_MAX_RETRIES", "0")
     client = start_flow(children=0)
@@ -108,6 +110,7 @@ def test_a_server_that_cannot_start_says_why(home):
         server.wait_until_ready()
 
 
+@pytest.mark.services
 def test_the_bundled_schema_is_what_prefects_migrations_build(tmp_path, start, monkeypatch):
     from nightloom.embedded.database import SCHEMA
 

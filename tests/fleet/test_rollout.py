@@ -25,7 +25,7 @@ def test_only_sessions_that_used_the_model_are_canaries():
 
 
 def test_one_cause_halts_a_run_unless_something_succeeds_in_between():
-    four = [ended("setup-failed", 0, f"`uv sync` failed in /work/r{n}") for n in range(4)]
+    four = [ended("setup-failed", 0, f"`uv sync` failed in /repos/r{n}") for n in range(4)]
     assert pace_after(*four, ended("stuck"), four[0], canary=0).halt
     assert pace_after(*four, ended("not-needed", 0), four[0]).halt
     assert not pace_after(*four, ended("verified"), *four).halt

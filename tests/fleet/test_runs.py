@@ -78,6 +78,7 @@ def test_failed_canaries_halt_the_rest_and_a_retry_takes_only_the_failed(run, cl
     assert (last.outcome, last.code, len(done.requests)) == ("verified", 0, asked + 4)
 
 
+@pytest.mark.services
 def test_a_shared_budget_holds_over_parallel_sessions_and_retries(run, cli, repos):
     script = [*(bash(f"echo {n} >> log", usage=THIRTY_CENTS) for n in range(2)), DONE]
     names = [f"r{number}" for number in range(10)]

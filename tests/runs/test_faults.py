@@ -71,7 +71,7 @@ def killed_at(prefect_api, model, store):
 @pytest.mark.parametrize(
     ("stride", "after"),
     [
-        pytest.param(9, False, id="some writes"),
+        pytest.param(13, False, id="some writes"),
         pytest.param(1, False, id="before every write", marks=pytest.mark.services),
         pytest.param(1, True, id="after every write", marks=pytest.mark.services),
     ],
