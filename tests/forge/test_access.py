@@ -97,6 +97,18 @@ def test_the_doctor_really_tries_the_token(forge, monkeypatch):
         try_server(server)
 
 
+@pytest.mark.parametrize("forge", ["gitlab"], indirect=True)
+def test_gitlab_gets_a_limited_time_to_notice_a_pushed_branch(forge, url, person_pushes):
+    stop, waits = StopSignal(), []
+    with opened(url, stop) as api:
+        stop.sleep = waits.append
+        with pytest.raises(NightloomError, match="does not exist"):
+            api.open(Proposal("a", "main", "A", "", True))
+        assert 60 <= sum(waits) <= 120
+        stop.sleep = lambda _: person_pushes("a", {"a": "a"})
+        assert api.open(Proposal("a", "main", "A", "", True)).number == len(forge.pulls) == 1
+
+
 def test_where_there_are_no_drafts_the_title_says_it(forge, url, person_pushes):
     forge.has_drafts = False
     person_pushes("a", {"a": "a"})

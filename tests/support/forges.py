@@ -283,6 +283,8 @@ class GitLabStandIn(StandIn):
         return [pull for pull in shown if state in ("all", pull["state"])]
 
     def _create(self, repo, source_branch, target_branch, title, description, **_):
+        if not self._commit(repo, source_branch):
+            raise Refusal(400, {"source_branch": ["does not exist"]})
         if self._is_open(repo, source_branch):
             raise Refusal(409, ["Another open merge request already exists for this source branch"])
         draft = title.startswith("Draft:")

@@ -4,9 +4,11 @@ from base64 import b64decode
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from nightloom.forge.api import Api
+from nightloom.forge.api import Api, ForgeError
 from nightloom.forge.base import Comment, Forge, Proposal, PullRequest, PullRequestState
 from nightloom.records import Json
+
+SETTLING_PAUSES = (1, 2, 4, 8, 15, 30, 30)
 
 _STATES: dict[str, PullRequestState] = {
     "opened": "open",
@@ -56,6 +58,17 @@ class GitLab(Forge):
         return map(_read, self.api.pages(self._requests, state="all", source_branch=branch))
 
     def _open(self, proposal: Proposal) -> PullRequest:
+        """For some seconds after a push, the API may deny that the branch exists."""
+        for seconds in SETTLING_PAUSES:
+            try:
+                return self._post(proposal)
+            except ForgeError as error:
+                if "'source_branch': ['does not exist']" not in str(error):
+                    raise
+            self.api.stop.sleep(seconds)
+        return self._post(proposal)
+
+    def _post(self, proposal: Proposal) -> PullRequest:
         request = {
             "source_branch": proposal.branch,
             "target_branch": proposal.base,
