@@ -1,5 +1,7 @@
 import json
 
+from nightloom.cli import fleet
+from nightloom.fleet.rounds import publish_accepted, stop_run
 from nightloom.scripted import call, say
 from tests.support.forges import GitHubStandIn
 from tests.support.repos import make_repo
@@ -19,6 +21,17 @@ def test_only_accepted_patches_are_published_and_no_model_is_asked(
         settings = {"name": "rate", "repos": [url, other]}
         done = run(SCRIPT, overrides={"other": {"limits": {"turns": 1}}}, **settings)
         assert (forge.pulls, len(done.requests)) == ([], 3)
+
+        def stopped_at_once(store, run):
+            record = publish_accepted(store, run)
+            stop_run(store, run)
+            return record
+
+        with monkeypatch.context() as patch:
+            patch.setattr(fleet, "publish_accepted", stopped_at_once)
+            stopped = cli("publish", done.json["run"], "--json").json["sessions"][0]
+        assert (stopped["outcome"], stopped["filesChanged"]) == ("cancelled", ["app.py"])
+        assert "not published" in stopped["message"] and "nightloom publish" in stopped["message"]
 
         monkeypatch.delenv("PUSHER")
         refused = cli("publish", done.json["run"], "--json")

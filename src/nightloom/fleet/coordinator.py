@@ -41,6 +41,7 @@ from nightloom.stopping import StopSignal
 from nightloom.store import Store
 
 POLL_SECONDS = 1
+UNPUBLISHED = "The patch is kept, but not published."
 
 Drive = Callable[[Session, Steer | None], Result | None]
 """Sees a session to its end. None leaves it to whoever takes the run over."""
@@ -133,14 +134,15 @@ class Coordinator:
 
     def _obstacle(self) -> tuple[Outcome, str] | None:
         run, limit = self.record.run, self.job.limits.fleet_usd
+        again = f"`nightloom {'publish' if self.record.round.publishes else 'retry'} {run}`"
         if self.store.read(RunKeys(run).stop) is not None:
             self.stop.stop(Cancelled(STOPPED))
         if self.stop.reason:
-            return Outcome.CANCELLED, f"{self.stop.reason} `nightloom retry {run}` goes on."
+            return Outcome.CANCELLED, f"{self.stop.reason} {again} goes on."
         if limit and not self.record.round.publishes and spent_by_run(self.store, run) >= limit:
             return Outcome.LIMIT, str(out_of_budget(limit, run))
         if self._pace.halt:
-            advice = f"mend that, then `nightloom retry {run}`"
+            advice = f"mend that, then {again}"
             return Outcome.BLOCKED, f"The run halted because {self._pace.halt}: {advice}."
         return None
 
@@ -187,7 +189,7 @@ class Coordinator:
         if session is None:
             return self._unstarted(member, finish.outcome, message)
         if self.record.round.publishes:
-            message = f"The patch is kept, but not published. {message}"
+            message = f"{UNPUBLISHED} {message}"
         return session.result().model_copy(update={"outcome": finish.outcome, "message": message})
 
     def _unstarted(self, member: Member, outcome: Outcome, message: str) -> Result:
@@ -212,5 +214,9 @@ class Coordinator:
         """A session that exists keeps what it has."""
         if read_status(self.store, member.session):
             log = SessionLog.load(self.store, member.session)
+            if self.record.round.publishes:
+                # `blocked` is final, and would have `retry` replace the reviewed patch.
+                cut_short = Outcome.ERROR if outcome.is_final else outcome
+                return result_of(log, (cut_short, f"{UNPUBLISHED} {reason}"))
             return result_of(log, None if log.view(Progress).end else (outcome, reason))
         return self._unstarted(member, outcome, f"Not started. {reason}")
