@@ -1,9 +1,10 @@
 # Prefect on PostgreSQL, a worker, MinIO and Hindsight, on one machine. See docs/operations.md.
 name: nightloom
 
+# Only `prefect` builds it: two builds of one tag at once fail with "already exists".
 x-image: &image
   image: nightloom:local
-  build: {context: .., dockerfile: deployments/Dockerfile}
+  pull_policy: never
 
 x-environment: &environment
   PREFECT_API_URL: http://prefect:4200/api
@@ -38,7 +39,8 @@ services:
       retries: 30
 
   prefect:
-    <<: *image
+    image: nightloom:local
+    build: {context: .., dockerfile: deployments/Dockerfile}
     restart: unless-stopped
     command: [prefect, server, start, --host, 0.0.0.0]
     environment:

@@ -38,6 +38,11 @@ def test_the_dockerfile_copies_all_that_the_package_links_to():
     assert links <= copied and all(path.exists() for path in copied)
 
 
+def test_only_one_service_of_the_compose_file_builds_the_image():
+    services = yaml.safe_load((FOLDER / "compose.yaml").read_text())["services"]
+    assert [name for name, service in services.items() if "build" in service] == ["prefect"]
+
+
 def test_deploying_needs_a_name_and_a_server(cli, job_file, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", "")
     for command in ("deploy", "trigger"):
