@@ -20,6 +20,7 @@ BENCHMARKS = {
     "fleet": fleet.in_one_process,
     "frames": peers.frames,
     "peers": peers.side_by_side,
+    "flat": peers.flatness,
 }
 
 
@@ -36,12 +37,16 @@ def _cell(value: object) -> str:
     return f"{value:,}" if type(value) is int else str(value)
 
 
+def _folder(text: str) -> Path:
+    return Path(text).resolve()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--seed", type=int, default=1, help="picks the source files and commands")
-    parser.add_argument("--peers", type=Path, help="a folder with the peers installed in it")
-    parser.add_argument("--referee", type=Path, help="the folder of the referee's compare.py")
+    parser.add_argument("--peers", type=_folder, help="a folder with the peers installed in it")
+    parser.add_argument("--referee", type=_folder, help="the folder of the referee's compare.py")
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {unknown.pop()}")

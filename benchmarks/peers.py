@@ -33,6 +33,7 @@ const used = process.cpuUsage(began);
 const sizes = frames.map((frame) => Buffer.from(frame.data, "base64").length);
 console.log(JSON.stringify([(used.user + used.system) / 1e6, sizes]));
 """
+OURS = f"{shlex.join(NIGHTLOOM)} run {{task}} --model {MODEL} --context-window {{window}}"
 READERS = {
     MODEL: ("anthropic-messages", MODEL_ID),
     "anthropic/claude-opus-4-7": ("anthropic-messages", "claude-opus-4-7"),
@@ -49,7 +50,7 @@ def frames(bench: Bench) -> Iterator[Row]:
     for name, reader in READERS.items():
         commands = {"Nightloom": [sys.executable, "-c", DRAW_OURS, source, name]}
         if bench.peers:
-            installed = bench.peers.resolve() / "node_modules"
+            installed = bench.peers / "node_modules"
             library = installed / "@oh-my-pi/snapcompact/src/index.ts"
             commands["oh-my-pi"] = [installed / ".bin/bun", script, library, source, *reader]
         for agent, command in commands.items():
@@ -64,19 +65,25 @@ def frames(bench: Bench) -> Iterator[Row]:
 
 
 def side_by_side(bench: Bench) -> Iterator[Row]:
-    if not (bench.peers and bench.referee):
-        return
-    compare = [sys.executable, bench.referee.resolve() / "compare.py"]
-    programs = [bench.peers.resolve() / folder for folder in ("bin", "node_modules/.bin")]
-    environment = bench.environment()
-    environment["PATH"] = os.pathsep.join([*map(str, programs), environment["PATH"]])
-    ours = f"{shlex.join(NIGHTLOOM)} run {{task}} --model {MODEL} --context-window {{window}}"
     # Pydantic AI cannot compact, so it needs a window that holds the whole job.
-    agents = {
-        "Nightloom": [ours],
-        "oh-my-pi": ["omp"],
-        "Pydantic AI": ["pydantic-ai", "--window=1000000"],
-    }
+    peers = {"oh-my-pi": ["omp"], "Pydantic AI": ["pydantic-ai", "--window=1000000"]}
+    if bench.peers:
+        yield from _refereed(bench, {"Nightloom": [OURS], **peers})
+
+
+def flatness(bench: Bench) -> Iterator[Row]:
+    unlimited = f"{OURS} --set limits.turns=4000 --set limits.usd=1000"
+    yield from _refereed(bench, {"Nightloom": [unlimited, "--turns=3000"]})
+
+
+def _refereed(bench: Bench, agents: dict[str, list[str]]) -> Iterator[Row]:
+    """Three seeds. Each agent keeps its home, so its first start is cold and the others warm."""
+    if not bench.referee:
+        return
+    compare, environment = [sys.executable, bench.referee / "compare.py"], bench.environment()
+    if bench.peers:
+        programs = (str(bench.peers / folder) for folder in ("bin", "node_modules/.bin"))
+        environment["PATH"] = os.pathsep.join([*programs, environment["PATH"]])
     homes = {agent: bench.new_path("home") for agent in agents}
     for seed in range(bench.seed, bench.seed + 3):
         for agent, arguments in agents.items():
