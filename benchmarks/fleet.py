@@ -13,7 +13,7 @@ from benchmarks.bench import NIGHTLOOM, Bench, Row, scripted
 from nightloom.scripted import Step, bash, call, say
 from tests.support.repos import make_repo
 
-TURNS, PARALLEL, LATENCY_SECONDS = 20, 36, 1
+TURNS, PARALLEL, LATENCY_SECONDS = 20, 40, 1
 RECORDED_TURN_TASKS = (
     "select count(*) from task_run where name like 'turn %' and state_type = 'COMPLETED'"
 )
