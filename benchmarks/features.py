@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from benchmarks.bench import MODEL_ID, NIGHTLOOM, Bench, Row, gap_ms, scripted
 from benchmarks.workload import make_script
+from tests.support.hindsight_stand_in import StandIn
 from tests.support.services.hindsight import running_hindsight
 
 OTHER_APIS = ("openai", "openai-responses", "gemini")
@@ -16,17 +17,18 @@ LIKE_CLAUDE = {
 
 def gaps(bench: Bench) -> Iterator[Row]:
     server = bench.enter_context(running_hindsight(bench.postgres))
-    hindsight = {"apiUrl": server.url, "apiToken": server.token}
     for case, settings in {
         "Defaults": {},
         "No folding": {"fold": {"enabled": False}},
         "No sandbox": {"sandbox": {"mode": "none"}},
         "Local memory": {"memory": {"backend": "local"}},
-        "Hindsight": {"memory": {"backend": "hindsight"}, "hindsight": hindsight},
+        "Hindsight, stand-in": _remembering(bench.enter_context(StandIn()).url),
         **{
             api: {"model": f"{api}/{MODEL_ID}", "models": {MODEL_ID: LIKE_CLAUDE}}
             for api in OTHER_APIS
         },
+        # Last, because the server goes on working after the run.
+        "Hindsight, real": _remembering(server.url, apiToken=server.token),
     }.items():
         row: Row = {"Case": case}
         for turns in (30, 300):
@@ -38,3 +40,7 @@ def gaps(bench: Bench) -> Iterator[Row]:
                 f"Bill, {turns} turns": provider.cost_units,
             }
         yield row
+
+
+def _remembering(url: str, **settings: str) -> Row:
+    return {"memory": {"backend": "hindsight"}, "hindsight": {"apiUrl": url, **settings}}
