@@ -37,9 +37,9 @@ class S3Store:
         self.location = location.rstrip("/")
         self._bucket, _, prefix = self.location.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix}/" if prefix else ""
-        # Eight tries wait about half a minute in all, which outlasts a restart of the server.
+        # boto3 doubles its wait from 50 ms, so it takes twelve tries to outlast a server's restart.
         config = Config(
-            retries={"mode": "standard", "total_max_attempts": 8},
+            retries={"mode": "standard", "total_max_attempts": 12},
             connect_timeout=5,
             read_timeout=30,
             max_pool_connections=64,
