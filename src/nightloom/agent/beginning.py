@@ -45,9 +45,8 @@ def begin_session(
     return SessionLog.load(store, log.session)
 
 
-def settings_for_session(job: Job, secrets: Secrets) -> Json:
+def settings_for_session(job: Job, source: Source, secrets: Secrets) -> Json:
     """The job as a log holds it."""
-    source = Source.parse(job.repos[0] if job.repos else ".")
     settings = storable_settings(job) | {"repos": [source.location]}
     require_no_secret(settings, secrets)
     return settings
@@ -99,7 +98,7 @@ def _write_beginning(log: SessionLog, job: Job, in_place: bool, run: str | None)
         in_place=in_place,
         run=run,
         model=model.name,
-        job=settings_for_session(job, secrets),
+        job=settings_for_session(job, source, secrets),
     )
     for entry in (start, *[_attachment(log, Path(name)) for name in job.attach]):
         log.append(entry)

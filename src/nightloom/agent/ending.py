@@ -9,7 +9,6 @@ from nightloom.outcomes import Outcome
 from nightloom.session.entries.lifecycle import End, Patch
 from nightloom.session.progress import Progress
 from nightloom.workspace.branch import BranchInUse, commit_result, push_branch
-from nightloom.workspace.source import Source
 
 SUBJECT_CHARS = 72
 
@@ -30,7 +29,7 @@ def keep_patch(session: Session) -> Patch:
 
 def publish_branch(session: Session) -> str | None:
     job = session.job
-    if session.log.start.in_place or not Source.parse(job.repos[0]).is_local:
+    if session.log.start.in_place or not session.workspace.source.is_local:
         return None
     commit = commit_result(session.workspace, commit_message(session), session.log.start.at)
     branch = f"nightloom/{job.name or session.id}"

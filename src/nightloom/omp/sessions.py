@@ -54,7 +54,7 @@ def import_session(
     said: list[Entry] = [*Converter(file, log, FIRST_IMPORTED_ID).convert()]
     base, changed = _take_files(source, log, secrets, said, file.problems)
     turns = sum(isinstance(entry, Reply) for entry in said)
-    stored = settings_for_session(job, secrets)
+    stored = settings_for_session(job, source, secrets)
     stored["limits"] = stored.get("limits", {}) | {"turns": job.limits.turns + turns}
     start = Start(session=log.session, repo=source.location, model=model, job=stored)
     moved = Prompt(text=render("moved", cwd=file.cwd or source.location), origin="notice")
