@@ -20,11 +20,11 @@ from prefect.context import FlowRunContext
 
 from nightloom.agent.session import Session
 from nightloom.fleet.record import FleetResult
-from nightloom.pages import artifacts
-from nightloom.report.markdown import text
-from nightloom.report.wording import repo_name, session_title
+from nightloom.reports import artifacts
 from nightloom.session.progress import Progress
 from nightloom.tasks.events import announce_end
+from nightloom.wording.markdown import text
+from nightloom.wording.results import repo_name, session_title
 
 FIRST_DRAWING_SECONDS = 2
 PROGRESS_SECONDS = 20

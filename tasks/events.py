@@ -8,12 +8,12 @@ from prefect.events import emit_event
 from nightloom.agent.session import Session
 from nightloom.outcomes import Outcome
 from nightloom.records import Json
-from nightloom.report.wording import repo_name, session_title
 from nightloom.session.entries import Entry
 from nightloom.session.entries.context import Compaction, ModelSwitch
 from nightloom.session.entries.lifecycle import Claim
 from nightloom.session.excerpts import one_line
 from nightloom.session.result import CompactionResult, PromotionResult
+from nightloom.wording.results import repo_name, session_title
 
 MESSAGE_CHARS = 1000
 IN_THE_END_EVENT = {"session", "outcome", "turns", "seconds", "cost_usd", "branch", "pull_request"}

@@ -14,9 +14,9 @@ from nightloom.fleet.coordinator import Coordinator
 from nightloom.fleet.planning import Plan
 from nightloom.fleet.record import FleetResult
 from nightloom.outcomes import Outcome
-from nightloom.report.wording import effort
 from nightloom.session.excerpts import one_line
 from nightloom.session.result import Result
+from nightloom.wording.results import effort
 
 MOST_CAUSES, MOST_NAMES, MOST_PATCHES = 10, 8, 10
 OUTCOME_WIDTH = max(map(len, Outcome))

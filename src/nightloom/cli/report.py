@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from nightloom.errors import BadInput
 from nightloom.fleet.record import run_result
 from nightloom.home import home_folder
-from nightloom.pages.report import fleet_page, session_page
+from nightloom.reports.pages import fleet_page, session_page
 from nightloom.session.log import SessionLog
 from nightloom.store import open_store
 

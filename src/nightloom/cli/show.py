@@ -8,14 +8,14 @@ from typing import Literal
 from pydantic_core import to_json
 
 from nightloom.cli.options import AsJson
-from nightloom.report.diagrams import Illustrator
 from nightloom.session.entries import Entry
 from nightloom.session.excerpts import one_line, printable
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
-from nightloom.session.transcript import Passage, passages
 from nightloom.session.views import context_view, display_view, full_view
 from nightloom.store import open_store
+from nightloom.wording.diagrams import Illustrator
+from nightloom.wording.transcript import Passage, passages
 
 VIEWS = {"display": display_view, "context": context_view, "full": full_view}
 INDENT = "   "
@@ -70,7 +70,7 @@ def _framed(log: SessionLog, entries: list[Entry]) -> list[Entry]:
 
 
 def _print_context(log: SessionLog, paint: Paint) -> None:
-    from nightloom.report.seen import seen_by_model
+    from nightloom.wording.next_request import seen_by_model
 
     print(paint("The system prompt and the tools come first. The log does not hold them.\n", DIM))
     for passage in seen_by_model(log):

@@ -10,12 +10,12 @@ from rich.text import Text
 from nightloom.errors import NightloomError
 from nightloom.figures import counted
 from nightloom.outcomes import Outcome
-from nightloom.report.wording import CHECK_WORDS, effort, memory_warning
 from nightloom.secrets import Secrets
 from nightloom.session.entries.lifecycle import Patch
 from nightloom.session.excerpts import one_line, printable
 from nightloom.session.log import SessionLog
 from nightloom.session.result import Result
+from nightloom.wording.results import CHECK_WORDS, effort, memory_warning
 
 MOST_FILES = 20
 CHECK_COLOURS = {True: "green", False: "red", None: "dim"}

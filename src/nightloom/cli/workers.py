@@ -8,7 +8,7 @@ from nightloom.errors import Cancelled
 from nightloom.fleet.record import FleetResult, RunRecord, run_result
 from nightloom.forge.step_summary import write_step_summary
 from nightloom.outcomes import Outcome
-from nightloom.pages.artifacts import fleet_overview
+from nightloom.reports.artifacts import fleet_overview
 from nightloom.stopping import StopSignal
 from nightloom.store import open_store
 

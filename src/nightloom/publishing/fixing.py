@@ -18,12 +18,12 @@ from nightloom.forge.step_summary import write_step_summary
 from nightloom.outcomes import Outcome
 from nightloom.prompting import renderer
 from nightloom.publishing.tally import Tally
-from nightloom.report import markdown
 from nightloom.session.keys import SessionKeys
 from nightloom.session.log import SessionLog
 from nightloom.session.result import Result
 from nightloom.stopping import StopSignal
 from nightloom.store import Store
+from nightloom.wording import markdown
 from nightloom.workspace.source import Source
 
 # The rest reach the machine's secrets and hosts, so they are for whoever runs Nightloom to set.

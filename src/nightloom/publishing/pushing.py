@@ -12,11 +12,11 @@ from nightloom.errors import NightloomError
 from nightloom.forge.base import Forge
 from nightloom.outcomes import Outcome
 from nightloom.providers.messages import calls_of, text_of
-from nightloom.report import markdown
 from nightloom.session.entries.conversation import Reply
 from nightloom.session.entries.forge import Push
 from nightloom.session.excerpts import head_and_tail, one_line
 from nightloom.session.result import result_of
+from nightloom.wording import markdown
 from nightloom.workspace.branch import commit_result, move_branch
 
 TITLE_CHARS = 72

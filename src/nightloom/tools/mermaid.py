@@ -3,8 +3,8 @@
 from pydantic import BaseModel, Field
 
 from nightloom.errors import BadInput
-from nightloom.report.diagrams import draw
 from nightloom.tools.base import Effect, Tool, ToolContext, ToolError, ToolOutput
+from nightloom.wording.diagrams import draw
 
 
 class Arguments(BaseModel):

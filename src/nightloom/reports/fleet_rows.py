@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from nightloom.fleet.record import FleetResult
 from nightloom.outcomes import Outcome
-from nightloom.report.wording import lines_changed, repo_name
 from nightloom.session.result import Result
 from nightloom.session.status import Status
+from nightloom.wording.results import lines_changed, repo_name
 
 TONES = ("bad", "busy", "good", "idle")
 

@@ -15,7 +15,7 @@ from nightloom.outcomes import Outcome
 from nightloom.scripted import bash, say
 from nightloom.store import open_store
 from nightloom.tasks import dashboard, events
-from tests.report import stored
+from tests.reports import stored
 from tests.support.dashboard import flow_run_of, task_runs_of
 from tests.support.runs import wait_for
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from nightloom.pages.rendering import render
+from nightloom.reports.rendering import render
 from nightloom.session.entries import Entry
 from nightloom.session.entries.base import Billed
 from nightloom.session.entries.context import Compaction, Fold, ModelSwitch
 from nightloom.session.entries.conversation import Reply
-from nightloom.session.transcript import title_of
+from nightloom.wording.transcript import title_of
 
 HEIGHT = 220
 LEFT, RIGHT, TOP, BOTTOM = 52, 16, 40, 26

@@ -6,7 +6,7 @@ from nightloom.context.conversation import Conversation
 from nightloom.context.items import Item, text_in, text_in_part
 from nightloom.providers.messages import AssistantMessage, Reasoning, ToolMessage, calls_of, text_of
 from nightloom.session.log import SessionLog
-from nightloom.session.transcript import Passage
+from nightloom.wording.transcript import Passage
 
 
 def seen_by_model(log: SessionLog) -> Iterator[Passage]:

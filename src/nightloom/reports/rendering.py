@@ -6,10 +6,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from nightloom.figures import counted, dollars, duration
-from nightloom.report import wording
+from nightloom.wording import results
 
 _templates = Environment(
-    loader=PackageLoader("nightloom.pages"),
+    loader=PackageLoader("nightloom.reports"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
@@ -21,10 +21,10 @@ _templates.filters.update(
     dollars=dollars,
     duration=duration,
     number="{:,}".format,
-    check_word=wording.CHECK_WORDS.get,
-    cost=wording.cost,
-    memory_warning=wording.memory_warning,
-    repo_name=wording.repo_name,
+    check_word=results.CHECK_WORDS.get,
+    cost=results.cost,
+    memory_warning=results.memory_warning,
+    repo_name=results.repo_name,
 )
 
 

@@ -2,14 +2,14 @@ import re
 from pathlib import Path
 
 from nightloom.outcomes import Outcome
-from nightloom.pages import report
-from nightloom.pages.charts import context_chart, timeline_of
-from nightloom.pages.diffs import parse_diff
+from nightloom.reports import pages
+from nightloom.reports.charts import context_chart, timeline_of
+from nightloom.reports.diffs import parse_diff
 from nightloom.scripted import bash
 from nightloom.session.entries.context import Compaction, Fold
 from nightloom.session.entries.lifecycle import Claim
 from nightloom.store import open_store
-from tests.report import stored
+from tests.reports import stored
 from tests.support.repos import commit_files, git
 
 SCRIPT = "<script>alert(1)</script>"
@@ -85,7 +85,7 @@ def test_a_killed_sessions_diff_comes_from_its_checkpoints(run, cli, repo):
 
 
 def test_only_the_longest_texts_are_cut_when_the_page_is_full(cli, monkeypatch):
-    monkeypatch.setattr(report, "TRANSCRIPT_CHARS", 10_000)
+    monkeypatch.setattr(pages, "TRANSCRIPT_CHARS", 10_000)
     log = stored.begin()
     for output in ("a" * 3000, "b" * 50_000):
         stored.turn(log, output)

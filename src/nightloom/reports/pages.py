@@ -11,13 +11,11 @@ from nightloom.context.images import load_image
 from nightloom.errors import NightloomError
 from nightloom.fleet.causes import failures_by_cause
 from nightloom.fleet.record import FleetResult
-from nightloom.pages.charts import context_chart, cost_chart, timeline_of
-from nightloom.pages.diffs import Diff, parse_diff
-from nightloom.pages.rendering import render
-from nightloom.pages.standing import Row, rows_of, state_of, tone_of
 from nightloom.providers.apis.encoding import data_url
-from nightloom.report.diagrams import Illustrator
-from nightloom.report.wording import job_title
+from nightloom.reports.charts import context_chart, cost_chart, timeline_of
+from nightloom.reports.diffs import Diff, parse_diff
+from nightloom.reports.fleet_rows import Row, rows_of, state_of, tone_of
+from nightloom.reports.rendering import render
 from nightloom.session.entries.base import StoredImage
 from nightloom.session.entries.context import Compaction
 from nightloom.session.entries.conversation import Prompt, Reply
@@ -26,9 +24,11 @@ from nightloom.session.excerpts import head_and_tail, one_line, printable
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
 from nightloom.session.result import result_of
-from nightloom.session.transcript import passages
 from nightloom.session.views import display_view
 from nightloom.store import Store
+from nightloom.wording.diagrams import Illustrator
+from nightloom.wording.results import job_title
+from nightloom.wording.transcript import passages
 
 # What a page may hold of each, so that it opens at once however long the session was.
 TRANSCRIPT_CHARS = 4_000_000

@@ -7,13 +7,13 @@ from nightloom.agent.session import Session
 from nightloom.figures import counted, dollars
 from nightloom.fleet.causes import failures_by_cause
 from nightloom.fleet.record import FleetResult
-from nightloom.pages.charts import context_chart, timeline_of
-from nightloom.pages.standing import Row, rows_of, state_of
-from nightloom.report.markdown import block, code, receipt, shortened, table, text
-from nightloom.report.wording import memory_warning, repo_name
+from nightloom.reports.charts import context_chart, timeline_of
+from nightloom.reports.fleet_rows import Row, rows_of, state_of
 from nightloom.session.entries.lifecycle import Baseline, Patch
 from nightloom.session.excerpts import head_and_tail, one_line
 from nightloom.session.progress import Progress
+from nightloom.wording.markdown import block, code, receipt, shortened, table, text
+from nightloom.wording.results import memory_warning, repo_name
 
 CHART_WIDTH = 720
 DIFF_CHARS = 20_000

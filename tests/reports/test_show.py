@@ -1,10 +1,10 @@
 import pytest
 
-from nightloom.report import diagrams
 from nightloom.scripted import call
 from nightloom.session.entries.context import Fold
 from nightloom.tools.mermaid import RENDER_MERMAID
-from tests.report import stored
+from nightloom.wording import diagrams
+from tests.reports import stored
 
 FLOW = "graph LR\n  plan --> patch\n"
 NODES = [f"n{number}" for number in range(60)]

@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from nightloom.scripted import bash, call, say
-from tests.report.browser import browser_page
+from tests.reports.browser import browser_page
 from tests.support.runs import finish, wait_for
 
 pytestmark = pytest.mark.services

@@ -9,9 +9,9 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from nightloom.figures import counted
-from nightloom.report.wording import CHECK_WORDS, effort, lines_changed
 from nightloom.session.excerpts import head_and_tail, one_line, printable
 from nightloom.session.result import Result
+from nightloom.wording.results import CHECK_WORDS, effort, lines_changed
 
 JOINER = "\N{WORD JOINER}"
 LIST_CHARS = 4000

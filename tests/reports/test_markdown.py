@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from nightloom.outcomes import Outcome
-from nightloom.report.markdown import JOINER, block, code, quote, receipt, table, text
 from nightloom.session.result import CheckResult, Result
+from nightloom.wording.markdown import JOINER, block, code, quote, receipt, table, text
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [*"\\`*_[]()<>&|~#!$-+=:/@. \n1a", "```", "<b>", "&amp;", "http://a.b", "![a](b)", "12. "]

@@ -1,1 +1,0 @@
-"""What people look at: the HTML report, and the artifacts on the dashboard."""

@@ -1,1 +1,0 @@
-"""Sessions in words: what the terminal, pull requests and pages all say."""

@@ -1,0 +1,1 @@
+"""Sessions in words and safe Markdown, for the terminal, pull requests and reports alike."""
