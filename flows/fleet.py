@@ -11,18 +11,14 @@ import httpx
 from prefect import State, flow, get_run_logger
 from prefect.client.schemas import FlowRun
 
-from nightloom.agent.claiming import claimed
-from nightloom.agent.ending import end_after, finish_from
-from nightloom.agent.session import Session
+from nightloom.agent.ending import finish_from
 from nightloom.config.loading import home_config, load_job
 from nightloom.errors import BadInput, NightloomError
 from nightloom.fleet.coordinator import Coordinator
 from nightloom.fleet.jobs import deployed_job, opened_job
 from nightloom.fleet.record import FleetResult, RunRecord, find_run, load_run
 from nightloom.fleet.rounds import begin_run, run_name
-from nightloom.flows.session import run_claimed
-from nightloom.session.entries.lifecycle import Steer
-from nightloom.session.progress import Progress
+from nightloom.flows.driving import run_here
 from nightloom.session.result import Result
 from nightloom.stopping import StopSignal
 from nightloom.store import Store, open_store
@@ -74,17 +70,6 @@ def run_prepared(fleet: Coordinator) -> FleetResult:
     if (result := fleet.result()).unfinished:
         raise NightloomError(f"The run broke off ({said}): use `nightloom retry {result.run}`.")
     return result
-
-
-def run_here(stop: StopSignal, session: Session, change: Steer | None) -> Result:
-    with stop.passed_on_to(session.stop), claimed(session, change, take_over=True):
-        try:
-            if not session.log.view(Progress).is_finished:
-                with own_subflow():
-                    run_claimed(session)
-        except Exception as error:  # Prefect failed.
-            end_after(session, error)
-    return session.result()
 
 
 def run_of(flow_run: FlowRun) -> str:

@@ -20,7 +20,8 @@ from nightloom.fleet.jobs import opened_job
 from nightloom.fleet.record import FleetResult
 from nightloom.fleet.repositories import is_fleet
 from nightloom.fleet.rounds import begin_run, new_run_name
-from nightloom.flows.fleet import run_here, run_prepared
+from nightloom.flows.driving import run_here
+from nightloom.flows.fleet import run_prepared
 from nightloom.secrets import Secrets
 from nightloom.session.log import SessionLog
 from nightloom.session.result import Result

@@ -1,12 +1,8 @@
 """Running one session in this process, in front of a terminal."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from nightloom.agent.beginning import begin_session
-from nightloom.agent.checkout import prepare_checkout
-from nightloom.agent.claiming import claimed
-from nightloom.agent.ending import end_after
 from nightloom.agent.session import Session
 from nightloom.agent.steering import change_from
 from nightloom.cli.live import live_progress
@@ -14,13 +10,14 @@ from nightloom.cli.terminal import print_result
 from nightloom.config.document import Document
 from nightloom.config.loading import job_from
 from nightloom.embedded import PrefectServer
-from nightloom.errors import BadInput, NightloomError
+from nightloom.errors import BadInput
 from nightloom.fleet.keys import RunKeys
 from nightloom.fleet.repositories import is_fleet
+from nightloom.flows.driving import run_here
 from nightloom.providers.catalogue import Catalogue
 from nightloom.session.log import SessionLog
-from nightloom.session.progress import Progress
 from nightloom.session.status import read_status
+from nightloom.stopping import StopSignal
 from nightloom.store import open_store
 
 
@@ -74,32 +71,7 @@ def _drive(
 ) -> int:
     session = Session(log, config, *requests)
     change = change_from(session, *requests, say=say)
-    with (
-        session.stop.on_termination(),
-        live_progress(session),
-        claimed(session, change, take_over=True),
-    ):
-        if not log.view(Progress).is_finished:
-            _run_flow(server, session)
-        elif session.result().memory:
-            from nightloom.agent.remembering import settle_finished
-
-            settle_finished(session)
-    result = session.result()
-    print_result(result, session.log, as_json=as_json)
+    with (stop := StopSignal()).on_termination(), live_progress(session):
+        result = run_here(stop, session, change, server.wait_until_ready)
+    print_result(result, log, as_json=as_json)
     return result.exit_code
-
-
-def _run_flow(server: PrefectServer, session: Session) -> None:
-    with ThreadPoolExecutor(1, "prepare") as ahead:
-        session.preparing = ahead.submit(prepare_checkout, session)
-        try:
-            from nightloom.flows.session import run_claimed
-
-            server.wait_until_ready()
-            run_claimed(session)
-        except Exception as error:
-            # Prefect failed. A session that reached its end all the same keeps that end.
-            session.stop.stop(error if isinstance(error, NightloomError) else NightloomError(error))
-            ahead.shutdown()
-            end_after(session, error)
