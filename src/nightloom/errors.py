@@ -24,7 +24,7 @@ class Cancelled(NightloomError):
 
 
 class Signalled(Cancelled):
-    """By SIGTERM or SIGINT, which under a worker need not mean that anybody cancelled."""
+    """By a signal, which under a worker need not mean that anybody cancelled."""
 
 
 class StoreError(NightloomError):

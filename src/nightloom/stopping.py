@@ -46,18 +46,23 @@ class StopSignal:
 
     @contextmanager
     def on_termination(self) -> Iterator[None]:
-        """Let Ctrl-C and SIGTERM stop the work in good order. A second Ctrl-C interrupts."""
+        """Ctrl-C, SIGTERM and SIGHUP stop the work in good order. A second Ctrl-C interrupts."""
 
         def handle(number: int, _frame: object) -> None:
             if self.reason and number == signal.SIGINT:
                 raise KeyboardInterrupt
             self.stop(Signalled(f"Stopped by {signal.Signals(number).name}."))
 
-        is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-        previous = {number: signal.signal(number, handle) for number in numbers}
+        previous = {number: signal.signal(number, handle) for number in _ending_signals()}
         try:
             yield
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
+
+
+def _ending_signals() -> tuple[signal.Signals, ...]:
+    if threading.current_thread() is not threading.main_thread():
+        return ()
+    is_under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    return (signal.SIGINT, signal.SIGTERM, *(() if is_under_nohup else (signal.SIGHUP,)))

@@ -1,7 +1,6 @@
 """The `nightloom` command. Each subcommand is imported only when it runs, so help is quick."""
 
 import gc
-import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
+from nightloom.cli.streams import outlive_readers
 from nightloom.errors import BadInput, Cancelled, NightloomError
 
 COMMANDS = {
@@ -84,10 +84,6 @@ def invoke(arguments: Sequence[str]) -> int:
         failure = error
     except KeyboardInterrupt:
         failure = Cancelled("Interrupted.")
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except Exception as error:
         # Python's own exit code would be 1, which means that the checks failed.
         traceback.print_exc()
@@ -101,4 +97,5 @@ def invoke(arguments: Sequence[str]) -> int:
 def main() -> None:
     # Imports and logs make many objects and little garbage, so looking less often saves time.
     gc.set_threshold(50_000)
+    outlive_readers()
     sys.exit(invoke(sys.argv[1:]))
