@@ -42,6 +42,7 @@ from nightloom.store import Store
 
 POLL_SECONDS = 1
 UNPUBLISHED = "The patch is kept, but not published."
+PUBLISHING_SETTINGS = ("publish", "forges")
 
 Drive = Callable[[Session, Steer | None], Result | None]
 """Sees a session to its end. None leaves it to whoever takes the run over."""
@@ -100,15 +101,15 @@ class Coordinator:
         last = self.record.round
         due = [m for m, standing in self._standings.items() if is_cut_short(standing)]
         due = [member for member in due if member.session in last.sessions]
-        self.record = open_round(self.store, self.record, due, publishes=last.publishes)
+        self.record = open_round(self.store, self.record, due)
         self._standings = standings(self.store, self.record)
-        self._queue = deque(due)
+        self._queue = self._pending()
 
     def _pace_so_far(self) -> Pace:
         ended = {m.session: r for m, r in self._standings.items() if isinstance(r, Result)}
         due = dict.fromkeys(self.record.round.sessions)
         earlier = (result.outcome for session, result in ended.items() if session not in due)
-        is_proven = self.record.round.publishes or any(o.has_accepted_patch for o in earlier)
+        is_proven = bool(self.record.round.to_publish) or any(o.has_accepted_patch for o in earlier)
         pace = Pace(self.job.rollout, is_proven=is_proven)
         pending = {member.session for member in self._queue}
         for session in due:
@@ -177,18 +178,21 @@ class Coordinator:
                 session.log.close()
 
     def _change_for(self, session: Session, job: Job) -> Steer | None:
-        if self.record.round.publishes:
-            return change_from(session, Document("publish", {"publish": {"pullRequest": True}}))
         values = settings_of(job).values
         told = {key: values[key] for key in self.record.changed if key in values}
-        return change_from(session, Document("retry", told)) if told else None
+        if session.id not in self.record.round.to_publish:
+            return change_from(session, Document("retry", told)) if told else None
+        # Any other setting could have the reviewed patch judged again, and replaced.
+        told = {key: told[key] for key in PUBLISHING_SETTINGS if key in told}
+        publishing = Document("publish", {"publish": {"pullRequest": True}})
+        return change_from(session, Document("retry", told), publishing)
 
     def _failure(self, member: Member, session: Session | None, error: Exception) -> Result:
         finish = finish_from(error)
         message = secrets_for(self.job, Catalogue(self.job)).mask(finish.message)
         if session is None:
             return self._unstarted(member, finish.outcome, message)
-        if self.record.round.publishes:
+        if member.session in self.record.round.to_publish:
             message = f"{UNPUBLISHED} {message}"
         return session.result().model_copy(update={"outcome": finish.outcome, "message": message})
 
@@ -198,23 +202,23 @@ class Coordinator:
             outcome=outcome, message=message, name=record.name, repo=member.repo, run=record.run
         )
 
-    def _settle(self, member: Member, result: Result) -> None:
+    def _settle(self, member: Member, result: Result, *, is_passed_over: bool = False) -> None:
         self._standings[member] = result
-        write_receipt(self.store, self.record, member, result)
+        write_receipt(self.store, self.record, member, result, is_passed_over=is_passed_over)
         if self.stop.reason:
             withdraw_stop(self.store, member.session)
 
     def _close(self) -> None:
         if self._queue and (obstacle := self._obstacle()):
             for member in self._queue:
-                self._settle(member, self._passed_over(member, *obstacle))
+                self._settle(member, self._passed_over(member, *obstacle), is_passed_over=True)
         self.store.delete([RunKeys(self.record.run).stop])
 
     def _passed_over(self, member: Member, outcome: Outcome, reason: str) -> Result:
         """A session that exists keeps what it has."""
         if read_status(self.store, member.session):
             log = SessionLog.load(self.store, member.session)
-            if self.record.round.publishes:
+            if member.session in self.record.round.to_publish:
                 # `blocked` is final, and would have `retry` replace the reviewed patch.
                 cut_short = Outcome.ERROR if outcome.is_final else outcome
                 return result_of(log, (cut_short, f"{UNPUBLISHED} {reason}"))

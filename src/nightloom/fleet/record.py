@@ -41,6 +41,13 @@ class Round(Record):
     number: int = 1
     sessions: tuple[str, ...]
     publishes: bool = False
+    """All of its sessions have an accepted patch, and are only to be published."""
+    unpublished: tuple[str, ...] = ()
+    """Those of which that is so in any other round, because an earlier one did not get to it."""
+
+    @property
+    def to_publish(self) -> tuple[str, ...]:
+        return self.sessions if self.publishes else self.unpublished
 
 
 class RunRecord(Record):
@@ -67,6 +74,8 @@ class Receipt(Record):
     result: Result
     status_at: datetime | None
     """A status of any other time means that the session has been worked on since."""
+    is_passed_over: bool = False
+    """The round ended before its turn."""
 
 
 class FleetResult(Record):
@@ -111,9 +120,16 @@ def save_run(store: Store, record: RunRecord) -> None:
     store.write(RunKeys(record.run).record, record.model_dump_json().encode())
 
 
-def write_receipt(store: Store, record: RunRecord, member: Member, result: Result) -> None:
+def write_receipt(
+    store: Store, record: RunRecord, member: Member, result: Result, *, is_passed_over: bool
+) -> None:
     status = read_status(store, member.session)
-    receipt = Receipt(round=record.round.number, result=result, status_at=status and status.at)
+    receipt = Receipt(
+        round=record.round.number,
+        result=result,
+        status_at=status and status.at,
+        is_passed_over=is_passed_over,
+    )
     store.write(RunKeys(record.run).receipt(member.session), receipt.model_dump_json().encode())
 
 

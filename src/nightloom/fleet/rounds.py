@@ -20,6 +20,7 @@ from nightloom.fleet.record import (
     RunRecord,
     find_run,
     load_run,
+    read_receipts,
     save_run,
     standings,
 )
@@ -85,31 +86,26 @@ def retry_failed(store: Store, run: str, *changes: Document) -> RunRecord:
     job = job_from([Document(f"run {run}", record.job.settings), *changes])
     wanted = frozen_settings(job) if changes else {}
     record = _with_settings(record, {key: wanted[key] for key in _keys(changes) if key in wanted})
-    members, due, replaced_usd = [], [], record.replaced_usd
-    for member, standing in _idle_standings(store, record).items():
-        if isinstance(standing, Result) and _is_past_resuming(standing):
-            replaced_usd += standing.cost_usd or 0
-            stem = re.sub(r"\.\d+$", "", member.session)
-            member = Member(repo=member.repo, session=f"{stem}.{record.round.number + 1}")
-        members.append(member)
-        if isinstance(standing, Status) or standing.exit_code:
-            due.append((isinstance(standing, Result) and bool(standing.session), member))
-    update = {"members": tuple(members), "replaced_usd": replaced_usd}
-    # What was never tried goes first, or the same failures would halt every retry.
-    in_order = (member for _, member in sorted(due, key=lambda pair: pair[0]))
-    return open_round(store, record.model_copy(update=update), in_order)
+    found = _idle_standings(store, record)
+    failed = [member for member in found if _is_unsuccessful(found[member])]
+    successors = {m: _successor(record, m) for m in failed if _is_past_resuming(found[m])}
+    update = {
+        "members": tuple(successors.get(member, member) for member in record.members),
+        "replaced_usd": record.replaced_usd + sum(found[m].cost_usd or 0 for m in successors),
+    }
+    due = (successors.get(member, member) for member in _in_turn(store, record, failed))
+    return open_round(store, record.model_copy(update=update), due)
 
 
 def publish_accepted(store: Store, run: str) -> RunRecord:
     record = load_run(store, run)
-    again = record.round.sessions if record.round.publishes else ()
+    asked_before = set(record.round.to_publish)
     due = (
         member
-        for member, result in _idle_standings(store, record).items()
-        if isinstance(result, Result) and not result.pull_request
-        if result.outcome.has_accepted_patch or (member.session in again and is_cut_short(result))
+        for member, standing in _idle_standings(store, record).items()
+        if _is_publishable(standing) or (member.session in asked_before and is_cut_short(standing))
     )
-    return open_round(store, record, due, publishes=True)
+    return open_round(store, record, _in_turn(store, record, due), publishes=True)
 
 
 def stop_run(store: Store, run: str) -> int:
@@ -137,8 +133,18 @@ def is_cut_short(standing: Result | Status) -> bool:
 def open_round(
     store: Store, record: RunRecord, due: Iterable[Member], *, publishes: bool = False
 ) -> RunRecord:
-    sessions = tuple(member.session for member in due)
-    following = Round(number=record.round.number + 1, sessions=sessions, publishes=publishes)
+    """What was to be published in the last round still is."""
+    asked_before = set(record.round.to_publish)
+    # Those go last, so that a forge which refuses them does not halt the other work.
+    sessions = tuple(sorted((member.session for member in due), key=asked_before.__contains__))
+    unpublished = tuple(session for session in sessions if session in asked_before)
+    publishes = publishes or unpublished == sessions
+    following = Round(
+        number=record.round.number + 1,
+        sessions=sessions,
+        publishes=publishes,
+        unpublished=() if publishes else unpublished,
+    )
     record = record.model_copy(update={"round": following})
     if store.read(stop := RunKeys(record.run).stop) is not None:
         for session in sessions:
@@ -150,7 +156,16 @@ def open_round(
 
 def _with_unfinished_due(store: Store, record: RunRecord) -> RunRecord:
     found = _idle_standings(store, record)
-    return open_round(store, record, (member for member in found if is_cut_short(found[member])))
+    due = (member for member in found if is_cut_short(found[member]))
+    return open_round(store, record, _in_turn(store, record, due))
+
+
+def _in_turn(store: Store, record: RunRecord, due: Iterable[Member]) -> list[Member]:
+    """Whoever has waited longest goes first, or the same failures would halt every round."""
+    receipts = read_receipts(store, record)
+    tried = {m for m, r in receipts.items() if r and r.result.session and not r.is_passed_over}
+    places = {session: place for place, session in enumerate(record.round.sessions)}
+    return sorted(due, key=lambda member: (member in tried, places.get(member.session, -1)))
 
 
 def _require_idle(store: Store, record: RunRecord) -> None:
@@ -192,10 +207,26 @@ def _keys(changes: Sequence[Document]) -> Iterable[str]:
     return merged(change.values for change in changes)
 
 
-def _is_past_resuming(result: Result) -> bool:
+def _is_unsuccessful(standing: Result | Status) -> bool:
+    return isinstance(standing, Status) or standing.exit_code != 0
+
+
+def _is_publishable(standing: Result | Status) -> bool:
+    if isinstance(standing, Status):
+        return False
+    return standing.outcome.has_accepted_patch and not standing.pull_request
+
+
+def _is_past_resuming(failed: Result | Status) -> bool:
     """A resume keeps the base commit, so a mended repository needs a new session."""
-    is_unbegun = result.outcome is Outcome.SETUP_FAILED and not result.turns
-    return bool(result.session and result.exit_code) and (result.outcome.is_final or is_unbegun)
+    if isinstance(failed, Status) or not failed.session:
+        return False
+    return failed.outcome.is_final or (failed.outcome is Outcome.SETUP_FAILED and not failed.turns)
+
+
+def _successor(record: RunRecord, member: Member) -> Member:
+    stem = re.sub(r"\.\d+$", "", member.session)
+    return Member(repo=member.repo, session=f"{stem}.{record.round.number + 1}")
 
 
 def _label(repo: str) -> str:
