@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx
-from prefect import State, flow, get_run_logger
+from prefect import State, get_run_logger
 from prefect.client.schemas import FlowRun
 
 from nightloom.agent.ending import finish_from
@@ -19,6 +19,7 @@ from nightloom.fleet.jobs import deployed_job, opened_job
 from nightloom.fleet.record import FleetResult, RunRecord, find_run, load_run
 from nightloom.fleet.rounds import begin_run, run_name
 from nightloom.flows.driving import run_here
+from nightloom.flows.options import flow_of_ids
 from nightloom.session.result import Result
 from nightloom.stopping import StopSignal
 from nightloom.store import Store, open_store
@@ -32,7 +33,7 @@ FILES_PER_SESSION = 20
 _prepared_here: ContextVar[Coordinator | None] = ContextVar("prepared_here", default=None)
 
 
-@flow(name="nightloom-fleet", persist_result=False, retries=0)
+@flow_of_ids("nightloom-fleet")
 def fleet_flow(job: str | None = None, run: str | None = None) -> State[Any]:
     """Carry on the stored `run`, or else begin one of `job`: a deployed job's name, or a file."""
     with ExitStack() as stack:

@@ -1,11 +1,11 @@
-"""The Python API: a job in, a result out, alone or inside a flow of the caller's."""
+"""The Python API: a job in, a result out, alone or inside a flow of the caller's.
 
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+Prefect is imported only once its server has been started, so that the two overlap.
+"""
 
-from prefect.context import FlowRunContext
-from prefect.settings import get_current_settings
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from nightloom.agent.beginning import begin_session
 from nightloom.agent.session import Session
@@ -13,7 +13,7 @@ from nightloom.agent.steering import change_from
 from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import home_config, job_from, settings_of
-from nightloom.embedded import prefect_server
+from nightloom.embedded.program import is_in_flow, server_of_program
 from nightloom.errors import BadInput, NightloomError
 from nightloom.fleet.coordinator import Coordinator
 from nightloom.fleet.jobs import opened_job
@@ -21,13 +21,11 @@ from nightloom.fleet.record import FleetResult
 from nightloom.fleet.repositories import is_fleet
 from nightloom.fleet.rounds import begin_run, new_run_name
 from nightloom.flows.driving import run_here
-from nightloom.flows.fleet import run_prepared
 from nightloom.secrets import Secrets
 from nightloom.session.log import SessionLog
 from nightloom.session.result import Result
 from nightloom.stopping import StopSignal
 from nightloom.store import open_store
-from nightloom.tasks.watching import stopped_by_prefect
 
 
 def run_job(job: Job, *, session: str | None = None, in_place: bool = False) -> Result:
@@ -59,60 +57,48 @@ def run_fleet(job: Job, *, run: str | None = None) -> FleetResult:
         store, layers = open_store(), [home_config(), settings_of(job)]
         record = begin_run(store, job_from(layers), run)
         with (
-            with_prefect(),
+            _as_part_of_caller(stop := StopSignal()) as wait_for_server,
             opened_job(store, record.job, *layers) as opened,
-            _stopped_with_caller() as stop,
         ):
+            from nightloom.flows.fleet import run_prepared
+
+            wait_for_server()
             return run_prepared(Coordinator(store, record, opened, stop))
     except NightloomError as error:
         return FleetResult(run=run, name=job.name, outcome=error.outcome, message=_masked(error))
 
 
-class _SharedServer:
-    """Prefect's settings belong to the process, so threads share one use of the embedded server."""
-
-    def __init__(self) -> None:
-        self._lock, self._stack, self._users = threading.Lock(), ExitStack(), 0
-
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users and not FlowRunContext.get() and not get_current_settings().api.url:
-                with ExitStack() as starting:
-                    starting.enter_context(prefect_server()).wait_until_ready()
-                    self._stack = starting.pop_all()
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._stack.close()
-
-
-_server = _SharedServer()
-
-
 @contextmanager
 def with_prefect() -> Iterator[None]:
     """Flows in this block use the configured Prefect server, or else Nightloom's embedded one."""
-    with _server.in_use():
+    with server_of_program() as wait_for_server:
+        wait_for_server()
         yield
 
 
 def _carry_on(session: Session, request: Document, say: str | None = None) -> Result:
     change = change_from(session, request, say=say)
-    with with_prefect(), _stopped_with_caller() as stop:
-        return run_here(stop, session, change)
+    with _as_part_of_caller(session.stop) as wait_for_server:
+        return run_here(session.stop, session, change, wait_for_server)
 
 
 @contextmanager
-def _stopped_with_caller() -> Iterator[StopSignal]:
-    """Cancelling the caller's flow run stops the work too."""
-    stop = StopSignal()
-    with stopped_by_prefect(stop) if FlowRunContext.get() else stop.on_termination():
-        yield stop
+def _as_part_of_caller(stop: StopSignal) -> Iterator[Callable[[], None]]:
+    """What ends the caller stops the work. A signal reaches the caller once the work is saved."""
+    try:
+        with server_of_program() as wait_for_server, _stopped_with_caller(stop):
+            yield wait_for_server
+    finally:
+        if stop.received:
+            signal.raise_signal(stop.received)
+
+
+def _stopped_with_caller(stop: StopSignal) -> AbstractContextManager[None]:
+    if not is_in_flow():
+        return stop.on_termination()
+    from nightloom.tasks.watching import stopped_by_prefect
+
+    return stopped_by_prefect(stop)
 
 
 def _masked(error: NightloomError) -> str:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any
 
-from prefect import State, flow
+from prefect import State
 
 from nightloom.agent.asking import tell
 from nightloom.agent.claiming import claimed
@@ -17,6 +17,7 @@ from nightloom.agent.steps import AskModel, Finish, RunTool, Verify, next_step
 from nightloom.config.loading import home_config
 from nightloom.errors import LostSession
 from nightloom.fleet.sharing import sharing_with_run
+from nightloom.flows.options import flow_of_ids
 from nightloom.flows.remembering import MemoryHooks
 from nightloom.session.entries.conversation import Prompt
 from nightloom.session.log import SessionLog
@@ -83,7 +84,7 @@ def _finish_of(step: Callable[..., Finish], *arguments: object) -> Finish:
         return finish_from(error)
 
 
-@flow(name="nightloom-session", persist_result=False, retries=0)
+@flow_of_ids("nightloom-session")
 def session_flow(session: str) -> State[Any]:
     """Carry on the stored session with this id, wherever it stands."""
     with ExitStack() as stack:

@@ -12,6 +12,8 @@ from nightloom.errors import NightloomError, Signalled
 class StopSignal:
     def __init__(self) -> None:
         self.reason: NightloomError | None = None
+        self.received: signal.Signals | None = None
+        """The latest signal that `on_termination` caught."""
         self._stopped = threading.Event()
         self._interrupts: list[Callable[[], None]] = []
 
@@ -51,7 +53,8 @@ class StopSignal:
         def handle(number: int, _frame: object) -> None:
             if self.reason and number == signal.SIGINT:
                 raise KeyboardInterrupt
-            self.stop(Signalled(f"Stopped by {signal.Signals(number).name}."))
+            self.received = signal.Signals(number)
+            self.stop(Signalled(f"Stopped by {self.received.name}."))
 
         previous = {number: signal.signal(number, handle) for number in _ending_signals()}
         try:

@@ -67,10 +67,14 @@ class ConfiguredServer:
 
     def _ask(self, seconds: float) -> None:
         from prefect.client.orchestration import get_client
-        from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+        from prefect.context import SettingsContext, get_settings_context
 
+        # `temporary_settings` would read every setting from every source again.
+        now = get_settings_context()
+        client_settings = now.settings.client.model_copy(update={"max_retries": 0})
+        no_retries = now.settings.model_copy(update={"client": client_settings})
         with (
-            temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),
+            SettingsContext(profile=now.profile, settings=no_retries),
             get_client({"timeout": seconds}, sync_client=True) as client,
         ):
             client.read_flows(limit=1)
