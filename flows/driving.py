@@ -36,10 +36,11 @@ def _run_flow(session: Session, wait_for_server: Callable[[], object]) -> None:
         session.preparing = ahead.submit(prepare_checkout, session)
         try:
             from nightloom.flows.session import run_claimed
+            from nightloom.tasks.eviction import sigterm_as_stop
             from nightloom.tasks.fleet import own_subflow
 
             wait_for_server()
-            with own_subflow():
+            with own_subflow(), sigterm_as_stop():
                 run_claimed(session)
         except Exception as error:
             # Prefect failed. A session that reached its end all the same keeps that end.

@@ -24,7 +24,7 @@ from nightloom.session.result import Result
 from nightloom.stopping import StopSignal
 from nightloom.store import Store, open_store
 from nightloom.tasks.dashboard import current_run, show_fleet
-from nightloom.tasks.eviction import crash_if_evicted, is_evicted
+from nightloom.tasks.eviction import crash_if_evicted, is_evicted, sigterm_as_stop
 from nightloom.tasks.fleet import own_subflow, run_on_worker
 from nightloom.tasks.watching import closing_state, stopped_by_prefect
 
@@ -62,7 +62,7 @@ def run_prepared(fleet: Coordinator) -> FleetResult:
     _allow_open_files(FILES_PER_SESSION * fleet.job.rollout.parallel)
     token = _prepared_here.set(fleet)
     try:
-        with own_subflow():
+        with own_subflow(), sigterm_as_stop():
             said = fleet_flow(run=fleet.record.run, return_state=True).message
     except Exception as error:  # Prefect failed. A run that reached its end keeps that end.
         said = finish_from(error).message

@@ -25,7 +25,8 @@ from nightloom.session.result import Result, result_of
 from nightloom.stopping import StopSignal
 from nightloom.tasks.eviction import is_evicted
 
-POLL_SECONDS = 2
+# A run is asked about less often the more there are, to spare the server.
+POLL_SECONDS, SLOWEST_POLL_SECONDS = 0.25, 2
 MOST_RESUMES = 3
 # How long the automation gets to reschedule a crashed run, and a worker to end a cancelled one.
 RESUME_SECONDS, CANCEL_SECONDS = 60, 20
@@ -52,7 +53,7 @@ def run_on_worker(
     key = f"{session.id}/{record.at.timestamp()}/{record.round.number}"
     deployment = f"nightloom-session/{record.deployment}"
     flow_run = start_deployment(deployment, {"session": session.id}, key, name=session.id)
-    state = wait_for_end(flow_run.id, stop)
+    state = wait_for_end(flow_run.id, stop, among=len(record.round.sessions))
     if state is None:
         if is_evicted(stop):
             return None
@@ -78,7 +79,7 @@ def start_deployment(
     return cast(FlowRun, flow_run)
 
 
-def wait_for_end(flow_run: UUID, stop: StopSignal) -> State | None:
+def wait_for_end(flow_run: UUID, stop: StopSignal, among: int = 1) -> State | None:
     """The state that a run ends in, after any resumes. None if `stop` comes first."""
     resumed_by = None
     with get_client(sync_client=True) as client:
@@ -98,7 +99,7 @@ def wait_for_end(flow_run: UUID, stop: StopSignal) -> State | None:
             else:
                 resumed_by = None
             with suppress(NightloomError):
-                stop.sleep(POLL_SECONDS)
+                stop.sleep(min(POLL_SECONDS * among, SLOWEST_POLL_SECONDS))
     return None
 
 
@@ -109,7 +110,7 @@ def cancel(flow_run: UUID, reason: str) -> State:
         while time.monotonic() < deadline:
             if (state := client.read_flow_run(flow_run).state) and state.is_final():
                 break
-            time.sleep(POLL_SECONDS / 4)
+            time.sleep(SLOWEST_POLL_SECONDS / 4)
     return Cancelled(message=reason)
 
 

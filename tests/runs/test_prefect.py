@@ -1,8 +1,10 @@
 """Prefect shows the work, and never changes it."""
 
 import os
+import signal
 import sqlite3
 
+import httpx
 import psutil
 import pytest
 from prefect.settings import temporary_settings
@@ -63,3 +65,19 @@ def test_looking_at_sessions_needs_no_prefect(run, spawn, command):
     done = finish(spawn(*arguments, program=("-X", "importtime", "-m", "nightloom")))
     assert (done.code, "seen" in done.out) == (0, True)
     assert not {"prefect", "boto3"} & {line.split()[-1] for line in done.err.splitlines()}
+
+
+@pytest.mark.parametrize(
+    ("state", "code", "outcome"), [("RUNNING", 130, "cancelled"), ("COMPLETED", 0, "no-change")]
+)
+def test_sigterm_while_prefect_sets_a_state_still_gives_a_result(
+    run, monkeypatch, state, code, outcome
+):
+    def send(transport, request, real=httpx.HTTPTransport.handle_request):
+        if request.url.path.endswith("set_state") and f'"{state}"'.encode() in request.content:
+            signal.raise_signal(signal.SIGTERM)
+        return real(transport, request)
+
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", send)
+    done = run([say("Done.")])
+    assert (done.code, done.outcome, done.log.entries[-1].type) == (code, outcome, "end")
