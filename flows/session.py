@@ -17,8 +17,8 @@ from nightloom.agent.steps import AskModel, Finish, RunTool, Verify, next_step
 from nightloom.config.loading import home_config
 from nightloom.errors import LostSession
 from nightloom.fleet.sharing import sharing_with_run
+from nightloom.flows.memory_hooks import MemoryHooks
 from nightloom.flows.options import flow_of_ids
-from nightloom.flows.remembering import MemoryHooks
 from nightloom.session.entries.conversation import Prompt
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress

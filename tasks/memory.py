@@ -41,14 +41,15 @@ def recall(session: Session, memory: Memory) -> State[Any]:
 )
 def retain(session: Session, memory: HindsightMemory, through: int, occasion: str) -> State[Any]:
     with degrading(session, "retain"):
-        memory.queue(session.log, through)
+        memory.outbox.queue(session.log, through)
         try:
             memory.client.stop.sleep(RETRY_SECONDS * (task_run.run_count - 1))
-            memory.send(session.log)
+            memory.outbox.send(session.log)
         except HindsightFailure as failure:
             if failure.may_pass and task_run.run_count < TRIES and not memory.client.stop.reason:
                 raise TryAgain(session.secrets.mask(str(failure))) from None
             raise
+        memory.outbox.raise_if_failed(session.log)
     return _state(session, "retain")
 
 

@@ -62,8 +62,8 @@ def test_bytes_sent_grow_linearly_over_300_turns(play, job_file, server):
             parts = (Text(text=f"marker-{turn:03}"),)
             log.append(Reply(parts=parts, stop="stop", model="any", usage=Usage()))
             if turn % 10 == 0:
-                memory.queue(log, len(log.entries))
-                memory.send(log)
+                memory.outbox.queue(log, len(log.entries))
+                memory.outbox.send(log)
 
     sizes = [retain.size for retain in server.retains]
     assert len(sizes) == 30 and max(sizes) < 1.05 * min(sizes)
@@ -73,7 +73,8 @@ def test_a_wrong_address_is_not_taken_for_an_empty_memory(cli, job_file, server)
     server.fault = lambda request: 404
     job = job_file(memory={"backend": "hindsight"}, hindsight={"apiUrl": server.url})
 
-    assert [cli("memory", verb, "--job", job).code for verb in ("clear", "stats")] == [4, 4]
+    verbs = "clear", "stats", "view"
+    assert [cli("memory", verb, "--job", job).code for verb in verbs] == [4, 4, 4]
 
 
 def test_retains_are_tasks_every_nth_turn_after_each_prompt_and_at_the_end(remember):
@@ -184,6 +185,49 @@ def test_a_lost_reply_is_retried_as_the_same_operation(remember, server):
     assert done.json["memory"]["status"] == "ok"
     assert server.retains[0].body == server.retains[1].body
     assert server.stored.count("marker-000") == 1
+
+
+def test_a_retain_that_the_server_accepts_and_fails_to_store_is_reported_and_retried(
+    remember, cli, job_file, server
+):
+    server.new_status = "failed"
+    first = remember([say("From last night.")]).json["memory"]
+    assert first["status"] == "degraded" and "store a retain (No key.)" in first["problems"][0]
+    job = job_file(memory={"backend": "hindsight"}, hindsight={"apiUrl": server.url})
+    assert cli("memory", "stats", "--job", job, "--json").json["failedRetains"] == 2
+
+    server.new_status = "completed"
+    assert "an earlier session's retain" in remember([DONE]).json["memory"]["problems"][0]
+    assert server.stored.count("From last night") == 1
+
+
+@pytest.mark.services
+def test_a_failed_verdict_is_not_retried_over_a_later_one(remember, cli, job_file, server):
+    server.new_status = "failed"
+    first = remember([FIX, DONE], verify=CHECK, limits={"turns": 1})
+    server.new_status = "completed"
+    cli("resume", first.session, "--set", "limits.turns=9")
+
+    job = job_file(memory={"backend": "hindsight"}, hindsight={"apiUrl": server.url})
+    assert cli("memory", "rebuild", "--job", job).code == 0
+    assert "[call] edit" in server.stored
+    assert "This attempt worked" in server.stored and "unconfirmed" not in server.stored
+
+
+def test_clearing_waits_for_retains_that_the_server_is_still_storing(
+    remember, cli, job_file, server, monkeypatch
+):
+    monkeypatch.setattr("nightloom.memory.hindsight.backend.WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("nightloom.memory.hindsight.backend.POLL_SECONDS", 0.01)
+    server.new_status = "pending"
+    assert remember([DONE]).json["memory"]["status"] == "ok"
+    job = job_file(memory={"backend": "hindsight"}, hindsight={"apiUrl": server.url})
+    early = cli("memory", "clear", "--job", job)
+    assert early.code == 4 and "still storing" in early.err
+
+    for operation in server.statuses:
+        server.complete("nightloom", operation)
+    assert cli("memory", "clear", "--job", job).code == 0 and not server.documents
 
 
 def test_one_refused_retain_does_not_hold_up_the_rest(remember, server):

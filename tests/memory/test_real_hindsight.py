@@ -1,6 +1,9 @@
 """Whole runs against a real Hindsight server."""
 
+import json
+import threading
 import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
@@ -11,6 +14,7 @@ from nightloom.scripted import Call, Step, call, say
 from nightloom.session.entries.memory import Retain
 from nightloom.store import open_store
 from tests.support.runs import wait_for
+from tests.support.services.hindsight import running_hindsight
 
 pytestmark = pytest.mark.services
 
@@ -118,3 +122,53 @@ def test_a_later_verdict_replaces_an_earlier_one(night, cli, job_file):
     assert cli("resume", first.session, "--set", "limits.turns=9").code == 0
     wait_for(lambda: "Marguerite" in cli("memory", "view", "--job", job).out.split("## Unconf")[0])
     assert cli("memory", "stats", "--job", job, "--json").json["unconfirmed"] == 0
+
+
+class _Model(BaseHTTPRequestHandler):
+    """The server's own model. It finds no facts, and answers with the status that it is set to."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        message = {"role": "assistant", "content": '{"facts": []}'}
+        data = json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode()
+        self.send_response(self.server.status)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def model():
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Model) as server:
+        server.status = 200
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_retains_outlast_a_server_whose_model_refuses_its_key(run, cli, job_file, postgres, model):
+    def stats():
+        return cli("memory", "stats", "--job", job, "--json").json
+
+    url = f"http://127.0.0.1:{model.server_port}/v1"
+    with running_hindsight(
+        postgres, LLM_PROVIDER="openai", LLM_API_KEY="any", LLM_BASE_URL=url
+    ) as server:
+        settings = {"memory": MEMORY, "hindsight": {"apiUrl": server.url, "apiToken": server.token}}
+        model.status = 401
+        run([FIX, say(FACT)], verify=CHECK, **settings)
+        job = job_file(**settings)
+        wait_for(lambda: stats()["failedRetains"] == 2)
+        refused = cli("memory", "rebuild", "--job", job)
+        assert refused.code == 4 and "ProviderAuthError" in refused.err
+
+        model.status = 200
+        assert cli("memory", "rebuild", "--job", job).code == 0
+        assert [stats()[key] for key in ("documents", "worked", "failedRetains")] == [2, 1, 0]
+
+        run([say("Done.")], **settings)
+        assert cli("memory", "clear", "--job", job).code == 0
+        assert [stats()[key] for key in ("documents", "pendingRetains")] == [0, 0]

@@ -1,5 +1,7 @@
 """Off, and moving between backends while a session runs."""
 
+import re
+
 import pytest
 
 from nightloom.scripted import Call, Step, say
@@ -23,9 +25,9 @@ def test_off_imports_no_memory_code_and_shows_no_tool_or_task(
     done = finish(spawn("run", "--job", job_file(), "--json", program=program))
 
     assert done.code == 0 and done.json["memory"] is None
-    assert "nightloom.flows.remembering" in done.err
+    assert "nightloom.flows.memory_hooks" in done.err
     for module in ("memory", "flows.memory", "tasks.memory", "agent.remembering"):
-        assert f"nightloom.{module}" not in done.err
+        assert not re.search(rf"nightloom\.{module}\b", done.err)
     assert not MEMORY_TOOLS & set(provider.requests[0].tools)
     assert not any(
         "retain" in run.name or "recall" in run.name for run in task_runs_of(done.session, 7)

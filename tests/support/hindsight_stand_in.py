@@ -30,7 +30,10 @@ class StandIn:
         self.facts = []
         self.fault = lambda request: None
         self.released = threading.Event()
-        self._operations = set()
+        self.statuses = {}
+        self.new_status = "completed"
+        """What becomes of each retain that is accepted from now on. A retry completes it."""
+        self._bodies = {}
         self._lock = threading.Lock()
 
     def __enter__(self):
@@ -59,6 +62,11 @@ class StandIn:
                 case "POST", [bank, "memories"]:
                     self._retain(bank, request.body)
                     return {"success": True}
+                case "GET", [_, "operations", operation]:
+                    status = self.statuses.get(operation, "not_found")
+                    return {"status": status, "error_message": "No key.\n\nTraceback"}
+                case "POST", [bank, "operations", operation, "retry"]:
+                    self.complete(bank, operation)
                 case "POST", [bank, "memories", "recall"]:
                     found = self._tagged(bank, request.body.get("tags"), any)
                     lines = ((line, each) for each in found for line in each["content"].split("\n"))
@@ -75,10 +83,14 @@ class StandIn:
         return {"banks": []}
 
     def _retain(self, bank, body):
-        if body["async"] and body["operation_id"] in self._operations:
-            return
-        self._operations.add(body["operation_id"])
-        for item in body["items"]:
+        if (operation := body["operation_id"]) not in self.statuses:
+            self._bodies[operation], self.statuses[operation] = body, self.new_status
+            if self.new_status == "completed":
+                self.complete(bank, operation)
+
+    def complete(self, bank, operation):
+        self.statuses[operation] = "completed"
+        for item in self._bodies[operation]["items"]:
             key, content = (bank, item["document_id"]), item["content"]
             if item.get("update_mode") == "append" and key in self.documents:
                 content = f"{self.documents[key]['content']}\n{content}"

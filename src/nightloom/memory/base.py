@@ -47,7 +47,15 @@ class Memory(ABC):
 
     @abstractmethod
     def settle(self, log: SessionLog) -> None:
-        """Store whatever an ended session still owes. No model is asked."""
+        """Store whatever an ended session still owes, and then release it. No model is asked."""
+
+    @abstractmethod
+    def catch_up(self) -> None:
+        """Settle earlier sessions, at the start of a new one."""
+
+    @abstractmethod
+    def rebuild(self) -> None:
+        """Settle earlier sessions because the user asks, or raise."""
 
     @abstractmethod
     def stats(self) -> Json: ...
@@ -58,10 +66,6 @@ class Memory(ABC):
 
     def tools(self) -> tuple[Tool[Any], ...]:
         return ()
-
-    def rebuild(self) -> None:
-        for log in self.debtors():
-            self.settle(log)
 
     def clear(self) -> None:
         """Forget this repository, and no other."""

@@ -68,8 +68,12 @@ class LocalMemory(Memory):
         self.consolidate()
         self.release(log.session)
 
+    def catch_up(self) -> None:
+        for log in self.debtors():
+            self.settle(log)
+
     def rebuild(self) -> None:
-        super().rebuild()
+        self.catch_up()
         self.store.delete(self._keys(self._summaries))
         self.consolidate()
 

@@ -16,7 +16,7 @@ class Hindsight:
 
 
 @contextmanager
-def running_hindsight(postgres):
+def running_hindsight(postgres, **overrides):
     model = installed("embedding-model")
     settings = {
         "DATABASE_URL": postgres.create_database(),
@@ -31,7 +31,7 @@ def running_hindsight(postgres):
         "TENANT_API_KEY": TOKEN,
         "TENANT_EXTENSION": "hindsight_api.extensions.builtin.tenant:ApiKeyTenantExtension",
     }
-    env = {f"HINDSIGHT_API_{name}": value for name, value in settings.items()}
+    env = {f"HINDSIGHT_API_{name}": value for name, value in (settings | overrides).items()}
     with new_site() as site:
         command = [program("hindsight-api"), "--host", HOST, "--port", str(site.port)]
         with site.serving(command, lambda: site.answers("/health"), env):

@@ -1,9 +1,9 @@
 """One repository's share of a Hindsight server."""
 
 import re
-import threading
-import uuid
+import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import accumulate
 from typing import Any, get_args
 
@@ -11,13 +11,15 @@ from pydantic import BaseModel, ValidationError
 
 from nightloom.config.memory import HindsightSettings
 from nightloom.context.vocabulary import count_tokens
-from nightloom.memory.base import Memory, Standing, render
-from nightloom.memory.hindsight.client import Client, HindsightFailure
-from nightloom.memory.hindsight.retains import ATTEMPT_TAG, JUDGED_TAG, STANDING_TAG, Items
+from nightloom.errors import NightloomError
+from nightloom.memory.base import Memory, MemoryFailure, Standing, render
+from nightloom.memory.hindsight.client import Client, HindsightFailure, Refused
+from nightloom.memory.hindsight.outbox import Outbox, Unstored
+from nightloom.memory.hindsight.retains import ATTEMPT_TAG, JUDGED_TAG, STANDING_TAG
 from nightloom.memory.hindsight.tools import memory_tools
 from nightloom.memory.telling import quoted
 from nightloom.records import Json
-from nightloom.session.entries.memory import Retain, Retained
+from nightloom.session.entries.memory import Retain
 from nightloom.session.log import SessionLog
 from nightloom.session.remembered import Remembered
 from nightloom.store import Store
@@ -26,8 +28,8 @@ from nightloom.tools.base import Tool
 # Some releases refuse a query over 500 tokens.
 QUERY_TOKENS = 450
 PAGE = 200
-# These refuse one request for its content. The next may well be accepted.
-REFUSALS = (400, 409, 413, 422)
+WAIT_SECONDS = 120
+POLL_SECONDS = 0.5
 
 
 class _Found(BaseModel):
@@ -57,8 +59,8 @@ class HindsightMemory(Memory):
         self._tag = f"project:{self.project}"
         is_tagged = settings.scoping == "per-project-tagged"
         self._scope: Json = {"tags": [self._tag], "tags_match": "any"} if is_tagged else {}
-        self._is_bank_ready = False
-        self._queueing = threading.Lock()
+        self.outbox = Outbox(self.client, settings, self.bank, self._tag)
+        self._note = note
 
     def recall(self, prompts: list[str]) -> str:
         query = "\n".join(reversed(prompts[-self.settings.recall_context_turns :]))
@@ -101,49 +103,31 @@ class HindsightMemory(Memory):
         answer = self._ask("POST", "reflect", body=body, ms=self.settings.reflect_timeout_ms)
         return quoted(str(answer.get("text") or ""))
 
-    def queue(self, log: SessionLog, through: int) -> None:
-        """Put what is new into the log as retains."""
-        with self._queueing:
-            for last, item in Items(log, self.settings, self._tag).new(through):
-                place = {"server": self.settings.api_url, "bank": self.bank}
-                log.append(Retain(through=last, operation=str(uuid.uuid4()), item=item, **place))
-
-    def send(self, log: SessionLog) -> None:
-        """The server applies an operation once, however often it arrives."""
-        refusal = None
-        for retain in log.view(Remembered).unsent:
-            self._prepare_bank(retain.bank)
-            body = {"items": [retain.item], "async": True, "operation_id": retain.operation}
-            try:
-                ms = self.settings.retain_timeout_ms
-                answer = self.client.request("POST", retain.bank, "memories", body=body, ms=ms)
-            except HindsightFailure as failure:
-                if failure.status not in REFUSALS:
-                    raise
-                refusal = failure
-                continue
-            if not answer.get("success"):
-                raise self.client.unintelligible()
-            log.flush()  # Waiting for a checkpoint inside `append` would hold up the turn.
-            log.append(Retained(operation=retain.operation))
-        if refusal:
-            raise refusal
-
     def settle(self, log: SessionLog) -> None:
-        self.send(log)
-        self.release(log.session)
+        self._settle(log)
 
     def catch_up(self) -> None:
         """Settle earlier sessions. What was meant for another server is not sent to this one."""
+        failed: list[Unstored] = []
+        with suppress(NightloomError):  # This session's own requests report an outage.
+            for log in self.debtors():
+                owed = log.view(Remembered).unsent or log.every(Retain)[-1:]
+                if all(retain.server == self.settings.api_url for retain in owed):
+                    with suppress(Refused):
+                        failed += self._settle(log)
+        if failed:
+            raise self.outbox.failure(failed[0], "an earlier session's retain")
+
+    def rebuild(self) -> None:
         for log in self.debtors():
-            if all(each.server == self.settings.api_url for each in log.view(Remembered).unsent):
-                self.settle(log)
+            self._settle(log)
+        if failed := self._wait_for_server():
+            raise self.outbox.failure(failed[0], "a retain")
 
     def clear(self) -> None:
-        super().clear()
+        self._wait_for_server()  # What it is still working on would outlive the clearing.
         documents = list(self._documents([self._tag]))
-        if not documents:
-            self.check()  # A wrong address answers 404 just as a missing bank does.
+        super().clear()
         for document in documents:
             self._ask("DELETE", "documents", document.id)
 
@@ -152,15 +136,16 @@ class HindsightMemory(Memory):
             query = {"tags": [self._tag, *tags], "tags_match": "all_strict", "limit": 1}
             return int(self._ask("GET", "documents", **query).get("total", 0))
 
-        if not (documents := count()):
-            self.check()
+        unstored = self._unstored(logs := list(self.debtors()))
         return {
             "location": self.settings.api_url,
             "bank": self.bank,
             "tag": self._tag,
-            "documents": documents,
+            "documents": count(),
             **{kind: count(STANDING_TAG + kind) for kind in get_args(Standing)},
-            "unsentRetains": sum(len(log.view(Remembered).unsent) for log in self.debtors()),
+            "unsentRetains": sum(len(log.view(Remembered).unsent) for log in logs),
+            "pendingRetains": sum(not each.has_failed for each in unstored),
+            "failedRetains": sum(each.has_failed for each in unstored),
         }
 
     def check(self) -> str:
@@ -171,21 +156,33 @@ class HindsightMemory(Memory):
     def close(self) -> None:
         self.client.close(self.client.too_slow(self.settings.retain_timeout_ms / 1000))
 
-    def _prepare_bank(self, bank: str) -> None:
-        """A retain creates its bank anyway, so a key that may not configure banks is enough."""
-        if bank != self.bank or self._is_bank_ready:
-            return
-        missions = {
-            "reflect_mission": self.settings.bank_mission,
-            "retain_mission": self.settings.retain_mission,
-        }
-        given = {key: text for key, text in missions.items() if text}
-        try:
-            self.client.request("PUT", bank, body=given)
-        except HindsightFailure as failure:
-            if given or failure.may_pass:
-                raise
-        self._is_bank_ready = True
+    def _settle(self, log: SessionLog) -> list[Unstored]:
+        """Returns the retains that had failed, which the server now tries again."""
+        self.outbox.send(log)
+        if not (unstored := list(self.outbox.unstored(log))):
+            self.release(log.session)
+        failed = [each for each in unstored if each.has_failed]
+        for each in failed:
+            self.outbox.retry(each.retain)
+        return failed
+
+    def _unstored(self, logs: list[SessionLog]) -> list[Unstored]:
+        return [each for log in logs for each in self.outbox.unstored(log)]
+
+    def _wait_for_server(self) -> list[Unstored]:
+        """Until it has finished with the retains of ended sessions. Returns those that failed."""
+        logs, deadline = list(self.debtors()), time.monotonic() + WAIT_SECONDS
+        if _is_at_work(unstored := self._unstored(logs)):
+            self._note(f"Waiting for {self.client.name} to store recent retains.")
+        while _is_at_work(unstored):
+            if time.monotonic() > deadline:
+                raise MemoryFailure(
+                    f"{self.client.name} is still storing retains after {WAIT_SECONDS} s: "
+                    "try again later, or check the server's model."
+                )
+            time.sleep(POLL_SECONDS)
+            unstored = self._unstored(logs)
+        return unstored
 
     def _fitting(self, facts: list[_Found]) -> list[_Found]:
         """The server is asked to keep to the limit. The prompt does not depend on it."""
@@ -223,7 +220,12 @@ class HindsightMemory(Memory):
         except HindsightFailure as failure:
             if failure.status != 404:
                 raise
-            return {}
+        self.check()  # A wrong address answers 404 as well.
+        return {}
+
+
+def _is_at_work(unstored: list[Unstored]) -> bool:
+    return not all(each.has_failed for each in unstored)
 
 
 def _standing(fact: _Found, standings: dict[str, list[str]]) -> str:

@@ -1,4 +1,4 @@
-"""Requests to one bank. Each is bounded in time, however the server behaves."""
+"""Requests to the server. Each is bounded in time, however the server behaves."""
 
 import threading
 import time
@@ -26,11 +26,15 @@ class HindsightFailure(MemoryFailure):
         return self.status is None or self.status in (408, 429) or self.status >= 500
 
 
+class Refused(HindsightFailure):
+    """One request was refused for its content. The next may well be accepted."""
+
+
 class Client:
     def __init__(self, settings: HindsightSettings, note: Callable[[str], None]) -> None:
         self.stop = StopSignal()
         self._settings, self._note = settings, note
-        self._name = f"Hindsight at {settings.api_url}"
+        self.name = f"Hindsight at {settings.api_url}"
         headers = {"user-agent": "nightloom"}
         if settings.api_token:
             headers["authorization"] = f"Bearer {settings.api_token.get_secret_value()}"
@@ -62,11 +66,11 @@ class Client:
 
     def too_slow(self, seconds: float) -> HindsightFailure:
         return HindsightFailure(
-            f"{self._name} did not answer in {seconds:g} s: check it, or raise the timeouts."
+            f"{self.name} did not answer in {seconds:g} s: check it, or raise the timeouts."
         )
 
     def unintelligible(self) -> HindsightFailure:
-        return HindsightFailure(f"{self._name} gave an unknown kind of answer: check apiUrl.", 200)
+        return HindsightFailure(f"{self.name} gave an unknown kind of answer: check apiUrl.", 200)
 
     def close(self, reason: MemoryFailure) -> None:
         self.stop.stop(reason)
@@ -81,7 +85,7 @@ class Client:
             answer.set_exception(self.too_slow(request.extensions["timeout"]["read"]))
         except Exception as error:
             cause = one_line(str(error), 200).rstrip(".")
-            message = f"{self._name} is out of reach ({cause}): start it, or correct apiUrl."
+            message = f"{self.name} is out of reach ({cause}): start it, or correct apiUrl."
             answer.set_exception(HindsightFailure(message))
 
     def _read(self, response: httpx.Response) -> Json:
@@ -89,7 +93,8 @@ class Client:
         if not response.is_success:
             fix = "set HINDSIGHT_API_TOKEN" if status in (401, 403) else "check the server"
             detail = one_line(response.text, 200)
-            raise HindsightFailure(f"{self._name} answered {status} ({detail}): {fix}.", status)
+            kind = Refused if status in (400, 409, 413, 422) else HindsightFailure
+            raise kind(f"{self.name} answered {status} ({detail}): {fix}.", status)
         try:
             return dict(response.json())
         except (ValueError, TypeError):
