@@ -89,7 +89,8 @@ def _write_beginning(log: SessionLog, job: Job, in_place: bool, run: str | None)
     catalogue = Catalogue(job)
     model = catalogue.resolve(catalogue.default_name())
     require_usable(job, catalogue, model)
-    require_forge(job)
+    if job.uses_forge:
+        require_forge(job, source)
     secrets = secrets_for(job, catalogue)
     log.mask = secrets.mask
     start = Start(

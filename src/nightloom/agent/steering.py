@@ -48,7 +48,8 @@ def change_from(session: Session, *requests: Document, say: str | None = None) -
 
 def require_usable_after(session: Session, change: Steer | None) -> None:
     job = session.job_with(Document("--set", change.settings if change else {}))
-    require_forge(job)
+    if job.uses_forge:
+        require_forge(job, Source.parse(job.repos[0]))
     catalogue = Catalogue(job)
     require_usable(job, catalogue, _model_after(session, job, change.settings if change else {}))
 

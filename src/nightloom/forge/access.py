@@ -26,13 +26,11 @@ KINDS: dict[ForgeKind, type[Forge]] = {
 _logged_in: set[str] = set()
 
 
-def require_forge(job: Job) -> None:
+def require_forge(job: Job, source: Source) -> None:
     """For a job that publishes: all that can be known without asking anyone."""
-    if not job.uses_forge:
-        return
     if job.fix.target and not job.ref:
         raise BadInput("`fix.target` is not for job files: use `nightloom fix --commit`.")
-    server, _ = server_of(Source.parse(job.repos[0] if job.repos else "."), job.forges)
+    server, _ = server_of(source, job.forges)
     server.require_token()
     for name in server.variables:
         if name in job.env:
