@@ -1,7 +1,8 @@
 # Repairs a red merge request on the runner. Include it from .gitlab-ci.yml.
-# It needs the masked variables ANTHROPIC_API_KEY and GITLAB_TOKEN (a project access token with the
-# scopes api and write_repository), and NIGHTLOOM_PACKAGE: the URL of a wheel, or git+https://… at
-# a commit. Leave them unprotected, or an ordinary merge request's pipeline does not get them.
+# It needs the masked variables ANTHROPIC_API_KEY and GITLAB_TOKEN (a project or personal access token
+# of a Developer, with the scopes api and write_repository), and NIGHTLOOM_PACKAGE: the URL of a
+# wheel, or git+https://… at a commit. Leave them unprotected, or an ordinary merge request's
+# pipeline does not get them.
 # The image must be able to run your checks.
 nightloom-fix:
   stage: .post

@@ -12,7 +12,8 @@ from nightloom.forge.pacing import take_slot
 from nightloom.forge.servers import Server, find_server, known_servers
 from nightloom.stopping import StopSignal
 from nightloom.workspace.source import Source
-from tests.support.forges import GitHubStandIn, Refusal
+from tests.support.forges import HIDDEN, PAGE_SIZE, GitHubStandIn, Refusal
+from tests.support.repos import git
 
 EVERY = ["github", "gitlab", pytest.param("gitea", marks=pytest.mark.services)]
 
@@ -82,8 +83,8 @@ def test_opening_twice_gives_one_pull_request_that_can_be_found_and_edited(
         api.describe(first.number, "New")
         api.comment(first.number, "<!--", "<!-- one")
         api.edit_comment(first.number, api.own_comment(first.number, "<!--").id, "<!-- two")
-        assert first == again == api.latest_from("work/a") and first.head == head
-        assert api.latest_from("work") is api.read_file("main", "a") is None
+        assert first == again == api.latest_from("work/a", ["main"]) and first.head == head
+        assert api.latest_from("work", ["main"]) is api.read_file("main", "a") is None
     assert [pull.body for pull in forge.listed(url)] == ["New"]
     assert forge.comments(url, 1) == ["<!-- two"]
 
@@ -107,6 +108,67 @@ def test_gitlab_gets_a_limited_time_to_notice_a_pushed_branch(forge, url, person
         assert 60 <= sum(waits) <= 120
         stop.sleep = lambda _: person_pushes("a", {"a": "a"})
         assert api.open(Proposal("a", "main", "A", "", True)).number == len(forge.pulls) == 1
+
+
+@pytest.mark.parametrize("forge", ["gitlab"], indirect=True)
+def test_a_comment_is_found_behind_a_page_of_notes_that_the_token_may_not_see(
+    forge, url, person_pushes
+):
+    person_pushes("a", {"a": "a"})
+    number = forge.propose(url, "a")
+    forge.pulls[0].comments += [HIDDEN] * PAGE_SIZE
+    with opened(url) as api:
+        api.comment(number, "<!--", "<!-- ours")
+        assert api.own_comment(number, "<!--").body == "<!-- ours"
+
+
+@pytest.mark.services
+@pytest.mark.parametrize("forge", ["gitea"], indirect=True)
+def test_giteas_list_is_read_far_only_for_a_branch_that_has_had_a_pull_request(
+    forge, url, repo, person_pushes, monkeypatch
+):
+    monkeypatch.setattr("nightloom.forge.gitea.PAGE_SIZE", 1)
+    for branch in ("release/1", "job/a", "other"):
+        person_pushes(branch, {"file": branch})
+    with opened(url) as api:
+        for branch in ("job/a", "job/a", "other"):
+            forge.settle(
+                url, api.open(Proposal(branch, "release/1", "A", "", True)).number, "closed"
+            )
+        assert api.latest_from("job/a", ["main"]).number == 2
+        git(repo, "push", "-q", forge.pushable(url), ":job/a")
+        assert api.latest_from("job/a", ["main", "release/1"]).number == 2
+
+        api.api._client.event_hooks["request"].append((sent := []).append)
+        assert api.latest_from("job/new", ["release/1"]) is None
+        assert sum("page" in request.url.params for request in sent) == 1
+
+
+def test_a_file_that_github_sends_without_its_content_is_not_taken_for_empty(
+    forge, url, person_pushes
+):
+    person_pushes("main", {"large.yml": "#" * 1_100_000, "empty.yml": ""})
+    with opened(url) as api:
+        assert api.read_file("main", "empty.yml") == b""
+        with pytest.raises(BadInput, match="too large"):
+            api.read_file("main", "large.yml")
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        ({"errors": [{"field": "head", "code": "invalid"}]}, "head invalid"),
+        ({"errors": ["The message is too long"]}, "The message is too long"),
+        ({"error": "insufficient_scope", "error_description": "Needs more"}, "Needs more"),
+    ],
+)
+def test_a_refusal_gives_the_forges_reason_in_any_of_its_forms(forge, url, answer, words):
+    def refuse(method, path):
+        raise Refusal(422, None, **answer)
+
+    forge.before = refuse
+    with pytest.raises(NightloomError, match=words), opened(url):
+        pass
 
 
 def test_where_there_are_no_drafts_the_title_says_it(forge, url, person_pushes):

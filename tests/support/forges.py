@@ -17,6 +17,8 @@ from tests.support.repos import git
 
 BOT, PERSON = 1, 2
 PAGE_SIZE = 2
+HIDDEN = {"id": 0}
+"""A note that the token may not see. GitLab drops those after it has cut the page."""
 
 
 class Refusal(Exception):
@@ -99,7 +101,8 @@ class StandIn:
                     return 201 if method == "POST" else 200, found, {}
                 link = {"Link": f'<{self.url}/next>; rel="next"'}
                 more = link if len(found) > page * PAGE_SIZE else {}
-                return 200, found[(page - 1) * PAGE_SIZE : page * PAGE_SIZE], more
+                items = found[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
+                return 200, [item for item in items if item is not HIDDEN], more
         raise Refusal(404, "Not Found")
 
     def _name(self, url):
@@ -182,11 +185,12 @@ class GitHubStandIn(StandIn):
                 "body",
             ),
             f"GET {repo}/commits/(.+)": (self._get_commit, ""),
-            f"GET {repo}/contents/(.+)": (
-                lambda r, path, ref: {"type": "file", "content": self._content(r, path, ref)},
-                "ref",
-            ),
+            f"GET {repo}/contents/(.+)": (self._file, "ref"),
         }
+
+    def _file(self, repo, path, ref):
+        size = len(base64.b64decode(content := self._content(repo, path, ref)))
+        return {"type": "file", "size": size, "content": content if size <= 2**20 else ""}
 
     def _user(self):
         raise Refusal(403, "Resource not accessible by integration")

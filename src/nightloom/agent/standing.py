@@ -57,7 +57,7 @@ def standing_of(session: Session, forge: Forge) -> Standing:
     if target := session.job.fix.target:
         return _standing_of_fix(session, forge, forge.pull_request(target.number))
     branch, workspace = f"nightloom/{job_name(session)}", session.workspace
-    pull = forge.latest_from(branch)
+    pull = forge.latest_from(branch, _likely_bases(session, forge))
     tip = fetch_tip(workspace.repository, forge.git_url, branch)
     state, url = (pull.state, pull.url) if pull else (None, None)
     was_merged = pull and state == "merged" and tip == pull.head
@@ -85,8 +85,7 @@ def base_branch(session: Session, forge: Forge) -> str:
     """The forge's branch that holds the base commit, so that a push adds the patch alone."""
     repository, base = session.workspace.repository, session.log.latest(Base)
     assert base
-    asked_for = (session.job.ref or "").removeprefix("origin/")
-    for branch in filter(None, (base.branch, asked_for, forge.default_branch)):
+    for branch in _likely_bases(session, forge):
         if tip := fetch_tip(repository, forge.git_url, branch):
             if repository.git.ask("merge-base", "--is-ancestor", base.commit, tip) is not None:
                 return branch
@@ -95,6 +94,12 @@ def base_branch(session: Session, forge: Forge) -> str:
         f"A pull request would also publish {base.commit[:12]}, which {branch} at {forge.git_url} "
         "lacks: push that commit first, or set `ref` to a branch that is there."
     )
+
+
+def _likely_bases(session: Session, forge: Forge) -> list[str]:
+    base, asked_for = session.log.latest(Base), (session.job.ref or "").removeprefix("origin/")
+    branches = (base.branch if base else None, asked_for, forge.default_branch)
+    return list(dict.fromkeys(filter(None, branches)))
 
 
 def _standing_of_fix(session: Session, forge: Forge, pull: PullRequest) -> Standing:

@@ -18,6 +18,8 @@ from nightloom.stopping import StopSignal
 TRIES = 4
 THROTTLED_TRIES = 8
 LONGEST_WAIT_SECONDS = 3700
+LONGEST_PAUSE_SECONDS = 900
+"""When a forge does not say how long to wait."""
 REQUEST_SECONDS = 60
 
 T = TypeVar("T")
@@ -74,8 +76,8 @@ class Api:
         """By number, because the address in a Link header may be another host's."""
         for page in count(1):
             response = self._repeating("GET", url, query={**query, "page": page})
-            yield from (items := self._decode(response))
-            if not items or "next" not in response.links:
+            yield from self._decode(response)
+            if "next" not in response.links:  # GitLab filters after paging: a page can be empty.
                 return
 
     def change(self, method: str, url: str, body: Json) -> None:
@@ -187,14 +189,21 @@ def _seconds_to_wait(response: httpx.Response, refusals: int) -> float | None:
         return max(1, int(headers["retry-after"]))
     if is_spent and headers.get("x-ratelimit-reset", "").isdecimal():
         return max(0, int(headers["x-ratelimit-reset"]) - time.time()) + 1
-    return 60 * (refusals + 1)
+    return min(60 << refusals, LONGEST_PAUSE_SECONDS)
 
 
 def _reason(response: httpx.Response) -> str:
     try:
         answer = response.json()
-        details = [each["message"] for each in answer.get("errors") or () if "message" in each]
-        words = [answer.get("message") or answer.get("error"), *details]
+        headline = answer.get("message") or answer.get("error_description") or answer.get("error")
+        words = [headline, *map(_detail, answer.get("errors") or ())]
     except (ValueError, AttributeError, TypeError):
         words = []
     return ": ".join(map(str, filter(None, words))) or response.reason_phrase
+
+
+def _detail(error: str | Json) -> str:
+    """Of GitHub's validation errors, only the custom ones have a message."""
+    if isinstance(error, str):
+        return error
+    return str(error.get("message") or f"{error.get('field', '')} {error.get('code', '')}".strip())

@@ -1,7 +1,7 @@
 """What Nightloom needs of a forge."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -48,14 +48,14 @@ class Forge(ABC):
         self.api = api
         self.git_url = f"{api.server.url}/{path}.git"
 
-    def latest_from(self, branch: str) -> PullRequest | None:
+    def latest_from(self, branch: str, likely_bases: Sequence[str]) -> PullRequest | None:
         """The newest pull request from one of the repository's own branches."""
-        pulls = self._pull_requests_from(branch)
+        pulls = self._pull_requests_from(branch, likely_bases)
         return next((pull for pull in pulls if pull.branch == branch and not pull.is_fork), None)
 
     def open(self, proposal: Proposal) -> PullRequest:
         def find() -> PullRequest | None:
-            pull = self.latest_from(proposal.branch)
+            pull = self.latest_from(proposal.branch, [proposal.base])
             return pull if pull and pull.state == "open" else None
 
         return self.api.create_once(lambda: self._open(proposal), find)
@@ -90,11 +90,14 @@ class Forge(ABC):
         """The whole id of a commit, if the repository has it."""
 
     @abstractmethod
-    def read_file(self, branch: str, path: str) -> bytes | None: ...
+    def read_file(self, branch: str, path: str) -> bytes | None:
+        """None if there is no such file."""
 
     @abstractmethod
-    def _pull_requests_from(self, branch: str) -> Iterator[PullRequest]:
-        """Newest first. Others may be among them."""
+    def _pull_requests_from(
+        self, branch: str, likely_bases: Sequence[str]
+    ) -> Iterator[PullRequest]:
+        """Newest first. Others may be among them. The bases serve where there is no filter."""
 
     @abstractmethod
     def _open(self, proposal: Proposal) -> PullRequest: ...

@@ -1,7 +1,9 @@
 """Gitea and Forgejo, whose API is GitHub's but for what is here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
+from urllib.parse import quote
 
 from nightloom.forge.api import Api
 from nightloom.forge.base import Proposal, PullRequest
@@ -9,6 +11,7 @@ from nightloom.forge.github import GitHub
 from nightloom.records import Json
 
 SETTLING_SECONDS = 10
+PAGE_SIZE = 50
 
 
 class Gitea(GitHub):
@@ -16,8 +19,8 @@ class Gitea(GitHub):
     def api_root(cls, url: str) -> str:
         return f"{url}/api/v1"
 
-    def latest_from(self, branch: str) -> PullRequest | None:
-        pull = super().latest_from(branch)
+    def latest_from(self, branch: str, likely_bases: Sequence[str]) -> PullRequest | None:
+        pull = super().latest_from(branch, likely_bases)
         if not pull or pull.state != "merged":
             return pull
         # The head that is listed follows the branch even after the merge.
@@ -38,11 +41,21 @@ class Gitea(GitHub):
             api.stop.sleep(1)
         return found
 
-    def _pull_requests_from(self, branch: str) -> Iterator[PullRequest]:
-        return self._list(state="all")  # There is no filter by branch.
+    def _pull_requests_from(
+        self, branch: str, likely_bases: Sequence[str]
+    ) -> Iterator[PullRequest]:
+        """The list has no filter by branch, so it is read far only if there is something to find.
+
+        The look-up by base and head can say no more than that, because it gives the oldest.
+        """
+        pulls, head = self._list(state="all"), quote(branch)
+        yield from islice(pulls, PAGE_SIZE)
+        signs = [f"branches/{head}", *(f"pulls/{quote(b, safe='')}/{head}" for b in likely_bases)]
+        if any(self.api.find(f"{self._repo}/{sign}") for sign in signs):
+            yield from pulls
 
     def _list(self, **query: str) -> Iterator[PullRequest]:
-        found = self.api.pages(f"{self._repo}/pulls", limit=50, **query)
+        found = self.api.pages(f"{self._repo}/pulls", limit=PAGE_SIZE, **query)
         return map(self._read, filter(None, found))
 
     def _open(self, proposal: Proposal) -> PullRequest:

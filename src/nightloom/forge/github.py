@@ -1,11 +1,12 @@
 """GitHub and GitHub Enterprise."""
 
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from urllib.parse import quote
 
+from nightloom.errors import BadInput
 from nightloom.forge.api import Api, ForgeError
 from nightloom.forge.base import Comment, Forge, Proposal, PullRequest
 from nightloom.forge.servers import GITHUB
@@ -46,13 +47,18 @@ class GitHub(Forge):
 
     def read_file(self, branch: str, path: str) -> bytes | None:
         found = self.api.find(f"{self._repo}/contents/{quote(path)}", ref=branch)
-        is_file = isinstance(found, dict) and found["type"] == "file"
-        return b64decode(found["content"] or "") if is_file else None
+        if not isinstance(found, dict) or found["type"] != "file":
+            return None
+        if found["size"] and not found["content"]:  # GitHub leaves out what is over 1 MB.
+            raise BadInput(f"{path} on {branch} is too large to fetch: make it smaller.")
+        return b64decode(found["content"] or "")
 
     def _repository(self, api: Api, url: str) -> Json:
         return dict(api.get(url))
 
-    def _pull_requests_from(self, branch: str) -> Iterator[PullRequest]:
+    def _pull_requests_from(
+        self, branch: str, likely_bases: Sequence[str]
+    ) -> Iterator[PullRequest]:
         return self._list(state="all", head=f"{self._owner}:{branch}")
 
     def _list(self, **query: str) -> Iterator[PullRequest]:

@@ -1,7 +1,7 @@
 """GitLab, where a pull request is a merge request and a comment is a note."""
 
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
 from nightloom.forge.api import Api, ForgeError
@@ -54,7 +54,9 @@ class GitLab(Forge):
         found = self.api.find(url, ref=branch)
         return b64decode(found["content"]) if found else None
 
-    def _pull_requests_from(self, branch: str) -> Iterator[PullRequest]:
+    def _pull_requests_from(
+        self, branch: str, likely_bases: Sequence[str]
+    ) -> Iterator[PullRequest]:
         return map(_read, self.api.pages(self._requests, state="all", source_branch=branch))
 
     def _open(self, proposal: Proposal) -> PullRequest:
