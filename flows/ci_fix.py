@@ -13,7 +13,7 @@ from nightloom.errors import NightloomError
 from nightloom.fleet.jobs import deployed_job, opened_job
 from nightloom.flows.session import session_flow
 from nightloom.forge.uploads import download
-from nightloom.publishing.fixing import begin_fix
+from nightloom.publishing.triage import begin_fix
 from nightloom.session.log import SessionLog
 from nightloom.session.result import Result, result_of
 from nightloom.store import open_store

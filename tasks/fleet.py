@@ -1,4 +1,4 @@
-"""The two places where a fleet's session can run: in this process, or on a worker."""
+"""Flow runs that another starts: a subflow in this process, or a deployment's run on a worker."""
 
 import time
 from collections.abc import Iterator

@@ -23,7 +23,7 @@ def test_a_list_is_read_as_people_save_it(tmp_path, repos, encoding, newline):
     ("content", "words"),
     [
         (b"# none yet\n", "lists no repositories"),
-        (b"\x89PNG\r\n\x1a\n\0\0", "lists no repositories"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "is not text"),
         (b"".join(b"r%d\n" % number for number in range(2001)), "limit is 2,000"),
     ],
     ids=["empty", "binary", "long"],

@@ -1,19 +1,22 @@
 """`fix`: repairing a red pull request, straight on a CI runner."""
 
 import sys
+from collections.abc import Sequence
 
 from nightloom.cli.options import AsJson, Assignments, Repeatable
 from nightloom.config.document import Document
 from nightloom.config.loading import home_config, parse_assignment
 from nightloom.embedded import prefect_server
 from nightloom.errors import NightloomError
+from nightloom.forge.step_summary import write_step_summary
 from nightloom.outcomes import Outcome
-from nightloom.publishing.fixing import begin_fix, summarise
+from nightloom.publishing.triage import begin_fix
 from nightloom.secrets import Secrets
 from nightloom.session.excerpts import printable
 from nightloom.session.log import SessionLog
 from nightloom.session.result import Result, result_of
 from nightloom.store import open_store
+from nightloom.wording import markdown
 
 
 def fix(
@@ -52,7 +55,7 @@ def fix(
             return _drive(config, begun, as_json)
     except NightloomError as error:
         message = Secrets.from_environment().mask(str(error))
-        summarise(Result(outcome=error.outcome, message=message))
+        show_on_step_page(Result(outcome=error.outcome, message=message))
         raise
     return decline(begun, as_json)
 
@@ -68,7 +71,7 @@ def _drive(config: Document, log: SessionLog, as_json: bool) -> int:
     with prefect_server() as server:
         code = drive_stored(server, config, log.session, [], say=None, as_json=as_json)
     log.catch_up()
-    summarise(result_of(log), log.start.job["task"])
+    show_on_step_page(result_of(log), log.start.job["task"])
     return code
 
 
@@ -76,5 +79,14 @@ def decline(result: Result, as_json: bool) -> int:
     print(printable(f"{result.outcome}  {result.message}"), file=sys.stderr if as_json else None)
     if as_json:
         print(result.model_dump_json(indent=2))
-    summarise(result)
+    show_on_step_page(result)
     return result.exit_code
+
+
+def show_on_step_page(result: Result, task: Sequence[str] = ()) -> None:
+    """That of a GitHub Actions step, when there is one."""
+    verdict = f"**{result.outcome}** · {markdown.text(result.message)}"
+    parts = ["## Nightloom", markdown.receipt(result, task) if task else verdict]
+    if result.pull_request:
+        parts.append(f"Pull request: <{result.pull_request}>")
+    write_step_summary("\n\n".join(parts))

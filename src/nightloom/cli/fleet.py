@@ -44,7 +44,7 @@ def retry(run: str, /, *, assignments: Assignments = None, as_json: AsJson = Fal
         The run's name.
     """
     changes = [parse_assignment(assignment) for assignment in assignments or []]
-    return _next_round(run, lambda store: retry_failed(store, run, *changes), changes, as_json)
+    return _carry_on(run, lambda store: retry_failed(store, run, *changes), changes, as_json)
 
 
 def publish(run: str, /, *, as_json: AsJson = False) -> int:
@@ -55,7 +55,7 @@ def publish(run: str, /, *, as_json: AsJson = False) -> int:
     run
         The run's name.
     """
-    return _next_round(run, lambda store: publish_accepted(store, run), [], as_json)
+    return _carry_on(run, lambda store: publish_accepted(store, run), [], as_json)
 
 
 def stop(run: str, /) -> None:
@@ -86,8 +86,8 @@ def drive_fleet(
     return _work_here(server, record, layers, as_json)
 
 
-def _next_round(
-    run: str, open_round: Callable[[Store], RunRecord], changes: Sequence[Document], as_json: bool
+def _carry_on(
+    run: str, next_round: Callable[[Store], RunRecord], changes: Sequence[Document], as_json: bool
 ) -> int:
     """A run that began on workers goes on there, where its credentials are."""
     store = open_store()
@@ -97,8 +97,8 @@ def _next_round(
             from nightloom.cli.workers import carry_on_deployed
 
             server.wait_until_ready()
-            return carry_on_deployed(open_round(store), as_json=as_json)
-        return _work_here(server, open_round(store), [home_config(), *changes], as_json)
+            return carry_on_deployed(next_round(store), as_json=as_json)
+        return _work_here(server, next_round(store), [home_config(), *changes], as_json)
 
 
 def _work_here(

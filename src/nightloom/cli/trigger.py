@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nightloom.cli.deploy import named_job, server_with_workers
-from nightloom.cli.fix import decline
+from nightloom.cli.fix import decline, show_on_step_page
 from nightloom.cli.options import AsJson, Repeatable
 from nightloom.cli.terminal import print_result
 from nightloom.cli.workers import start_flow_run, wait_for_outcome, wait_for_run
 from nightloom.config.job import Job
 from nightloom.errors import BadInput
 from nightloom.forge.uploads import upload
-from nightloom.publishing.fixing import fix_session, summarise
+from nightloom.publishing.triage import fix_session
 from nightloom.session.log import SessionLog
 from nightloom.session.result import Result, result_of
 from nightloom.session.status import read_status
@@ -96,7 +96,7 @@ def _trigger_fix(
         return decline(Result(outcome=outcome, message=message), as_json)
     log = SessionLog.load(store, session)
     result = result_of(log, (outcome, message))
-    summarise(result, log.start.job["task"])
+    show_on_step_page(result, log.start.job["task"])
     print_result(result, log, as_json=as_json)
     return result.exit_code
 

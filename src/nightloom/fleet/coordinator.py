@@ -118,7 +118,7 @@ class Coordinator:
         return pace
 
     def _start_more(self, pool: ThreadPoolExecutor, drive: Drive) -> bool:
-        """Whether anything is running."""
+        """Start as many as may run, and say whether any is running."""
         while self._queue and len(self._running) < self._pace.width:
             if self._obstacle() and not self._is_under_way(self._queue[0]):
                 break
@@ -136,8 +136,7 @@ class Coordinator:
     def _obstacle(self) -> tuple[Outcome, str] | None:
         run, limit = self.record.run, self.job.limits.fleet_usd
         again = f"`nightloom {'publish' if self.record.round.publishes else 'retry'} {run}`"
-        if self.store.read(RunKeys(run).stop) is not None:
-            self.stop.stop(Cancelled(STOPPED))
+        self._notice_stop()
         if self.stop.reason:
             return Outcome.CANCELLED, f"{self.stop.reason} {again} goes on."
         if limit and not self.record.round.publishes and spent_by_run(self.store, run) >= limit:
@@ -146,6 +145,10 @@ class Coordinator:
             advice = f"mend that, then {again}"
             return Outcome.BLOCKED, f"The run halted because {self._pace.halt}: {advice}."
         return None
+
+    def _notice_stop(self) -> None:
+        if self.store.read(RunKeys(self.record.run).stop) is not None:
+            self.stop.stop(Cancelled(STOPPED))
 
     def _collect(self) -> None:
         for future in wait(self._running, POLL_SECONDS, FIRST_COMPLETED).done:
@@ -156,10 +159,10 @@ class Coordinator:
                 for listener in self.listeners:
                     listener(result)
         with suppress(StoreError):  # Sessions that cannot reach the store stop by themselves.
-            self._obstacle()
-            self._refresh()
+            self._notice_stop()
+            self._refresh_running()
 
-    def _refresh(self) -> None:
+    def _refresh_running(self) -> None:
         members = {member.session: member for member in self._running.values()}
         for status in read_statuses(self.store, (SessionKeys(each).status for each in members)):
             self._standings[members[status.session]] = status.model_copy(update={"outcome": None})

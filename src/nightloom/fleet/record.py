@@ -43,7 +43,7 @@ class Round(Record):
     publishes: bool = False
     """All of its sessions have an accepted patch, and are only to be published."""
     unpublished: tuple[str, ...] = ()
-    """Those of which that is so in any other round, because an earlier one did not get to it."""
+    """In any other round, the sessions that an earlier one failed to publish."""
 
     @property
     def to_publish(self) -> tuple[str, ...]:

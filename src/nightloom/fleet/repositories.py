@@ -1,13 +1,12 @@
 """A job's repositories: lists read in, duplicates dropped, and each one's own settings."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from os.path import isfile
 from pathlib import Path
 
-from nightloom.config.document import Document, read_limited
+from nightloom.config.document import Document, read_text
 from nightloom.config.job import Job
 from nightloom.config.loading import REMOTE_REPOSITORY, job_from, secret_values, settings_of
 from nightloom.errors import BadInput
@@ -86,8 +85,7 @@ def _expanded(entry: str) -> Iterator[str]:
         yield entry
         return
     path = Path(entry).absolute()
-    data = read_limited(path)
-    text = data.decode(json.detect_encoding(data), errors="replace")
+    text = read_text(path)
     lines = [line for raw in text.splitlines() if (line := _COMMENT.sub("", raw).strip())]
     if not lines or "\0" in text:
         raise BadInput(f"{path} lists no repositories: write one path or URL on each line.")

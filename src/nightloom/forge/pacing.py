@@ -13,7 +13,7 @@ WINDOW_SECONDS = 3600.0
 
 
 def take_slot(store: Store, job: str, per_hour: int, wait: Callable[[float], None]) -> bool:
-    """Whether it had to wait."""
+    """Wait for a free slot and take it. The answer is whether there was a wait."""
     folder, waited = f"{PACING}/{job}", False
     while True:
         taken = {int(slot.key.rpartition("/")[2]): slot for slot in store.scan(folder)}

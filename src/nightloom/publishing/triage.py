@@ -14,7 +14,6 @@ from nightloom.errors import BadInput
 from nightloom.fleet.repositories import job_for, listed_repositories
 from nightloom.forge.access import open_forge
 from nightloom.forge.base import Forge, PullRequest
-from nightloom.forge.step_summary import write_step_summary
 from nightloom.outcomes import Outcome
 from nightloom.prompting import renderer
 from nightloom.publishing.tally import Tally
@@ -23,7 +22,6 @@ from nightloom.session.log import SessionLog
 from nightloom.session.result import Result
 from nightloom.stopping import StopSignal
 from nightloom.store import Store
-from nightloom.wording import markdown
 from nightloom.workspace.source import Source
 
 # The rest reach the machine's secrets and hosts, so they are for whoever runs Nightloom to set.
@@ -69,15 +67,6 @@ def begin_fix(
     if objection and not store.read(SessionKeys(session).entry(1)):
         return _refusal(objection, forge, pull)
     return begin_session(store, job, session=session)
-
-
-def summarise(result: Result, task: Sequence[str] = ()) -> None:
-    """On the page of a GitHub Actions step, when there is one."""
-    verdict = f"**{result.outcome}** · {markdown.text(result.message)}"
-    parts = ["## Nightloom", markdown.receipt(result, task) if task else verdict]
-    if result.pull_request:
-        parts.append(f"Pull request: <{result.pull_request}>")
-    write_step_summary("\n\n".join(parts))
 
 
 def _refusal(objection: Finish, forge: Forge, pull: PullRequest) -> Result:
