@@ -1,5 +1,12 @@
-import pytest
+import json
 
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nightloom.config.document import read_value
+from nightloom.config.job import Job
 from nightloom.config.loading import home_config, job_from, load_job, parse_assignment
 from nightloom.errors import BadInput
 
@@ -42,6 +49,25 @@ def test_comments_and_harmless_lookalikes_are_not_refused(load):
         "verify: |\n  ! grep -q x f || exit 1\n  if a && b; then c; fi\n  ! grep -q y f\n"
     )
     assert (job.name, job.attempts, job.task) == ("a", 2, ("Fix #12:\n```\n\xa0x\n```",))
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["! grep -q '[“”]' f", 'echo "a \u2013 b"', "true # the “easy” one", "cat <<E\n“a”\nE"],
+)
+def test_typography_that_a_command_means_is_kept(load, command):
+    assert load(json.dumps({"verify": command, "task": "“Fix” it"})).verify == (command,)
+
+
+@given(st.lists(st.text("abc/.", min_size=1, max_size=90), min_size=1, max_size=9))
+def test_a_command_that_a_program_has_wrapped_is_read_whole(words):
+    job = {"verify": [" ".join(["pytest", *words])]}
+    assert read_value(yaml.safe_dump(job), "the job") == job
+
+
+@pytest.mark.parametrize("content", ["", "# Later\n", "---\n", "limits:\nverify:\ndiff: {allow: }"])
+def test_empty_files_and_sections_leave_the_defaults(load, content):
+    assert load(content).model_dump() == Job().model_dump()
 
 
 def test_later_layers_win_key_by_key(load, home):
@@ -93,6 +119,24 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("name:\xa0a\ntask: x\n", "line 1: a no-break space"),
         ("verify: |\n  ! grep -q x f\n  pytest\n", "line 1: `verify` has a line with `!`"),
         ("keepGreen: |\n  cd web && npm test\n  pytest\n", "whose failure bash would ignore"),
+        ("limits: {usd:5}\n", "line 1: `usd:5` has no value"),
+        ("limits: {tokens: 1,000}\n", "`000` has no value"),
+        ("diff: {protect: LICENSE, NOTICE}\n", "`NOTICE` has no value"),
+        ("diff:\n  protect: LICENSE, NOTICE\n", "line 2: .*one name with a comma"),
+        ("diff:\n  protect:\n    LICENSE\n    NOTICE\n", "line 4: YAML joins"),
+        ("verify:\n  - pytest\n    - ruff check\n", "line 3: YAML joins"),
+        ("env: [MODE=test]\n", "names only"),
+        ("diff: {protect: [“LICENSE”]}\n", "curly quotes"),
+        ("name: a\ntask: “Fix: it”\n", "line 2: .*curly quotes"),
+        ("verify: '! grep -q “utcnow” f'\n", "left double quotation mark"),
+        ("neededIf: git grep \u2013q x\n", "en dash"),
+        ("verify: \"! grep -q '\\bx\\b' f\"\n", "backspace: use single quotes"),
+        ("verify: \"grep 'a\\.b' f\"\n", "backslash in single quotes"),
+        ("verify: [ -f x ]\n", "this is no command"),
+        ("task: Paint it #fff all over\n", "`#fff` as a comment"),
+        ("task:Fix\nverify: a\n", "line 1: .*space"),
+        ("task: x\n---\n", "line 2: .*delete this `---`"),
+        ("forges:\n  kind: gitea\n", "`forges` should be a list"),
         ("repos: ~no-such-user/billing\n", "home of an unknown user"),
         ("- task\n", "does not hold settings"),
         ("task: café".encode("latin-1"), "save it as UTF-8"),

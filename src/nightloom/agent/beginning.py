@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nightloom.agent.limits import require_price_for_dollar_limits
 from nightloom.agent.session import secrets_for
-from nightloom.config.document import read_attachment
+from nightloom.config.files import read_attachment
 from nightloom.config.job import Job
 from nightloom.config.loading import storable_settings
 from nightloom.context.promotion import validate_promotions

@@ -9,8 +9,8 @@ from nightloom.config.document import Document
 from nightloom.config.loading import home_config, parse_assignment, read_settings
 from nightloom.errors import BadInput
 from nightloom.figures import counted
-from nightloom.omp.sessions import ImportedSession, import_session
-from nightloom.omp.settings import ImportedSettings, import_settings, settings_files
+from nightloom.importing.sessions import ImportedSession, import_session
+from nightloom.importing.settings import ImportedSettings, import_settings, settings_files
 from nightloom.session.excerpts import one_line
 from nightloom.store import open_store
 

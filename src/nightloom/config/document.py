@@ -4,28 +4,23 @@ Scalars stay text until the schema says what they are, so `name: 007`, `verify: 
 `backend: off` all mean what they look like.
 """
 
-import json
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from nightloom.config.files import read_text
+from nightloom.config.slips import explain, lacks_colon, slips_in
 from nightloom.errors import BadInput
 from nightloom.records import Json
 
-MAX_BYTES = 1_000_000
-MAX_ATTACHMENT_BYTES = 50 * 2**20
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
 NULLS = {"", "~", "null", "Null", "NULL"}
 LINE_END = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
-PASTED = {
-    r"^```": "this is a code fence: delete it",
-    r"^[ -]*([\w.]+:)?\xa0": "a no-break space stands where YAML needs a plain one: retype it",
-}
-"""What copying from a page leaves behind. The parser blames something else, often lines later."""
 
 KeyPath = tuple[str | int, ...]
 
@@ -38,29 +33,18 @@ class Document:
     values: Json
     lines: dict[KeyPath, int] = field(default_factory=dict)
 
-
-def read_limited(path: Path, limit: int = MAX_BYTES) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
-    except OSError as error:
-        raise BadInput(f"Cannot read {path} ({error.strerror}): check the path.") from error
-    if len(data) > limit:
-        raise BadInput(f"{path} is larger than the limit of {limit / 1e6:g} MB: make it smaller.")
-    return data
+    def place(self, path: KeyPath) -> str:
+        line = self.lines.get(path)
+        return f"{self.origin}, line {line}" if line else self.origin
 
 
-def read_attachment(path: Path) -> str:
-    data = read_limited(path, MAX_ATTACHMENT_BYTES)
-    return data.decode(json.detect_encoding(data), errors="replace")
+def leaves(values: Json, at: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in values.items():
+        yield from leaves(value, (*at, key)) if isinstance(value, dict) else [((*at, key), value)]
 
 
-def read_text(path: Path) -> str:
-    data = read_limited(path)
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        raise BadInput(f"{path} is not text ({error.reason}): save it as UTF-8.") from error
+def nested(path: Sequence[str], value: Any) -> Json:
+    return {path[0]: nested(path[1:], value) if path[1:] else value}
 
 
 def read_document(path: Path) -> Document:
@@ -82,20 +66,20 @@ class _Reader:
         self._rows = [*LINE_END.split(source), ""]
         self.lines: dict[KeyPath, int] = {}
         self._values_seen = 0
+        self._checked: set[tuple[str, yaml.Node]] = set()
 
     def read(self) -> Any:
         try:
             self._screen()
             root = yaml.compose(self._source, yaml.CBaseLoader)
         except yaml.MarkedYAMLError as error:
-            raise self._pasted(error.problem_mark) or self._refuse(
-                error.problem_mark,
-                f"not valid YAML ({error.problem}): indent with spaces, and put quotes around "
-                "text that holds `: ` or starts with a symbol",
-            ) from error
+            mark: Any = error.problem_mark
+            line, problem = explain(str(error.problem), mark.line, self._rows)
+            raise BadInput(f"{self.origin}, line {line + 1}: {problem}.") from error
         except (yaml.YAMLError, UnicodeError) as error:
             cause = str(error).splitlines()[0]
-            raise BadInput(f"{self.origin} is not text ({cause}): save it as UTF-8.") from error
+            fix = "delete that character, and save it as UTF-8"
+            raise BadInput(f"{self.origin} is not plain text ({cause}): {fix}.") from error
         return root and self._plain(root, ())
 
     def _screen(self) -> None:
@@ -109,21 +93,6 @@ class _Reader:
                 raise self._refuse(
                     event.start_mark, "YAML reads a leading `!` as a tag: put the text in quotes"
                 )
-            if isinstance(event, yaml.ScalarEvent) and event.value and not event.style:
-                self._require_uncut(event.end_mark)
-
-    def _require_uncut(self, end: Any) -> None:
-        """Unquoted, `Fix issue #12 in the parser` would become `Fix issue`."""
-        if cut := re.match(r" (#\d\w*)", self._rows[end.line][end.column : end.column + 20]):
-            fix = "put the text in quotes, or a space after the `#` of a real comment"
-            raise self._refuse(end, f"YAML reads `{cut[1]}` as a comment: {fix}")
-
-    def _pasted(self, mark: Any) -> BadInput | None:
-        for number in range(max(0, mark.line - 1), mark.line + 1):
-            for pattern, problem in PASTED.items():
-                if re.match(pattern, self._rows[number]):
-                    return BadInput(f"{self.origin}, line {number + 1}: {problem}.")
-        return None
 
     def _plain(self, node: yaml.Node, path: KeyPath) -> Any:
         self._require_shallow(len(path), node.start_mark)
@@ -138,8 +107,9 @@ class _Reader:
         if isinstance(node, yaml.SequenceNode):
             items = (self._plain(item, (*path, index)) for index, item in enumerate(node.value))
             return [item for item in items if item is not None]
-        is_quoted = bool(getattr(node, "style", None))
-        return node.value if is_quoted or node.value not in NULLS else None
+        assert isinstance(node, yaml.ScalarNode)
+        self._require_as_meant(node, path)
+        return node.value if node.style or node.value not in NULLS else None
 
     def _mapping(self, node: yaml.MappingNode, path: KeyPath) -> Json:
         inherited: Json = {}
@@ -149,6 +119,9 @@ class _Reader:
                 raise self._refuse(key.start_mark, "a key must be a word: quote text with braces")
             if key.value in own:
                 raise self._refuse(key.start_mark, f"`{key.value}` is given twice: keep one")
+            if node.flow_style and value.value == "" and lacks_colon(key, self._rows):
+                fix = "write `key: value` with the space, and a list of values in [brackets]"
+                raise self._refuse(key.start_mark, f"`{key.value[:40]}` has no value: {fix}")
             if key.value == "<<":
                 for parent in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     if not isinstance(settings := self._plain(parent, (*path, "<<")), dict):
@@ -158,6 +131,12 @@ class _Reader:
             self.lines[(*path, key.value)] = key.start_mark.line + 1
             own[key.value] = self._plain(value, (*path, key.value))
         return {key: value for key, value in (inherited | own).items() if value is not None}
+
+    def _require_as_meant(self, node: yaml.ScalarNode, path: KeyPath) -> None:
+        key = next((part for part in reversed(path) if isinstance(part, str)), "")
+        if (key, node) not in self._checked and (slip := next(slips_in(key, node, self._rows), "")):
+            raise self._refuse(node.start_mark if node.style else node.end_mark, slip)
+        self._checked.add((key, node))  # Aliases can repeat a long text many times.
 
     def _require_shallow(self, depth: int, mark: Any) -> None:
         if depth > MAX_DEPTH:

@@ -10,13 +10,13 @@ from pydantic import SecretStr, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, to_jsonable_python
 
-from nightloom.config.document import Document, KeyPath, read_document, read_value
+from nightloom.config.document import Document, KeyPath, nested, read_document, read_value
 from nightloom.config.job import Job
 from nightloom.config.models import ModelSettings
-from nightloom.config.omp.settings import accept_omp
+from nightloom.config.omp.spellings import accept_omp
 from nightloom.config.reference import model_schema, variants
 from nightloom.config.rewriting import migrate
-from nightloom.config.section import anchored, as_list
+from nightloom.config.section import anchored, as_list, demand_of
 from nightloom.config.tools import anchor_tools
 from nightloom.errors import BadInput
 from nightloom.home import config_file
@@ -85,9 +85,7 @@ def parse_assignment(assignment: str) -> Document:
         raise BadInput(f"{origin} has no value: write KEY=VALUE, as in limits.usd=5.")
     is_collection = text.startswith(("[", "{")) and not text.startswith(("[ ", "[[ ", "{ "))
     value: Any = read_value(text, origin) if is_collection else text
-    for part in reversed(_split_key(key.strip())):
-        value = {part: value}
-    return Document(origin, value)
+    return Document(origin, nested(_split_key(key.strip()), value))
 
 
 def _split_key(key: str) -> list[str]:
@@ -119,8 +117,7 @@ def _place(path: KeyPath, layers: Sequence[Document]) -> str:
     for depth in range(len(path), 0, -1):
         for layer in reversed(layers):
             if _holds(layer.values, path[:depth]):
-                line = layer.lines.get(path[:depth])
-                return f"{layer.origin}, line {line}" if line else layer.origin
+                return layer.place(path[:depth])
     return layers[-1].origin
 
 
@@ -148,8 +145,7 @@ def _describe(problem: ErrorDetails) -> str:
         return f"`{key}` must be text, but YAML read `: ` in it as a key: put the text in quotes."
     if problem["type"] in ("model_type", "dict_type"):
         return f"`{key}` is a group of settings: indent them under it, as `key: value`."
-    demand = problem["msg"].removeprefix("Value error, ")
-    return f"`{key}` {re.sub('^(Input|String) ', '', demand)}."
+    return f"`{key}` {demand_of(problem)}."
 
 
 def _keys_at(path: KeyPath) -> list[str]:

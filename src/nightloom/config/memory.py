@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, SecretStr, ValidationError
 
-from nightloom.config.section import NonBlank, Section
+from nightloom.config.section import NonBlank, Section, demand_of
 from nightloom.errors import BadInput
 
 Backend = Literal["off", "local", "hindsight"]
@@ -128,6 +128,5 @@ def _from_variables() -> HindsightSettings:
         return HindsightSettings.model_validate(given, by_alias=False, by_name=True)
     except ValidationError as error:
         problem = error.errors()[0]
-        demand = re.sub("^(Value error,|Input|String) ", "", problem["msg"])
         variable = f"HINDSIGHT_{str(problem['loc'][0]).upper()}"
-        raise BadInput(f"{variable} {demand}: correct it, or unset it.") from None
+        raise BadInput(f"{variable} {demand_of(problem)}: correct it, or unset it.") from None

@@ -11,7 +11,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from nightloom.config.document import Document, read_text, read_value
+from nightloom.config.document import Document, leaves, read_value
+from nightloom.config.files import read_text
 from nightloom.errors import BadInput
 from nightloom.records import Json
 
@@ -41,9 +42,8 @@ def add_settings(file: Path, values: Json) -> None:
         before = read_text(file).replace("\r\n", "\n") if file.exists() else ""
         after = _rewritten(before, values)
         old, new = (read_value(text, str(file)) or {} for text in (before, after))
-        kept = _leaves(_without_enabled(old) if "memory" in values else old)
-        changed = _leaves(values).keys()
-        if any(key not in changed for key, _ in kept.items() ^ _leaves(new).items()):
+        kept = _without_enabled(old) if "memory" in values else old
+        if _untouched(kept, values) != _untouched(new, values):
             raise ValueError("other settings would change")
         _replace(file.resolve(), after)
     except (OSError, ValueError, YAMLError) as error:
@@ -69,11 +69,9 @@ def _without_enabled(values: Json) -> Json:
     return result
 
 
-def _leaves(value: object, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], str]:
-    if not isinstance(value, dict):
-        return {path: repr(value)}
-    nested = (_leaves(item, (*path, key)) for key, item in value.items())
-    return {key: text for leaves in nested for key, text in leaves.items()}
+def _untouched(settings: Json, changes: Json) -> dict[tuple[str, ...], Any]:
+    changed = dict(leaves(changes))
+    return {path: value for path, value in leaves(settings) if path not in changed}
 
 
 def _rewritten(text: str, values: Json) -> str:

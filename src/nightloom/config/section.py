@@ -1,9 +1,11 @@
 """The base of every group of settings."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, StringConstraints
+from pydantic_core import ErrorDetails
 
 from nightloom.errors import BadInput
 from nightloom.names import NAME_RULE, is_valid_name
@@ -23,6 +25,12 @@ def anchored(path: str, folder: Path) -> Path:
         return folder / Path(path).expanduser()
     except RuntimeError:
         raise BadInput(f"{path} is in the home of an unknown user: correct it.") from None
+
+
+def demand_of(problem: ErrorDetails) -> str:
+    """Pydantic's message, worded to follow the name of a setting."""
+    demand = re.sub("^(Value error,|Input|String) ", "", problem["msg"])
+    return demand.replace("a valid tuple", "a list, with `- ` before each item")
 
 
 def _as_name(text: str) -> str:

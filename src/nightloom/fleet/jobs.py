@@ -8,7 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from nightloom.agent.beginning import require_no_secret
 from nightloom.agent.session import secrets_for
-from nightloom.config.document import Document, read_attachment
+from nightloom.config.document import Document
+from nightloom.config.files import read_attachment
 from nightloom.config.job import Job
 from nightloom.config.loading import job_from, storable_settings
 from nightloom.errors import BadInput, StoreError

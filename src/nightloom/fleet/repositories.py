@@ -6,7 +6,8 @@ from fnmatch import fnmatchcase
 from os.path import isfile
 from pathlib import Path
 
-from nightloom.config.document import Document, read_text
+from nightloom.config.document import Document
+from nightloom.config.files import read_text
 from nightloom.config.job import Job
 from nightloom.config.loading import REMOTE_REPOSITORY, job_from, secret_values, settings_of
 from nightloom.errors import BadInput

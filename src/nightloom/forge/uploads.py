@@ -6,7 +6,7 @@ import re
 import time
 from pathlib import Path
 
-from nightloom.config.document import read_attachment
+from nightloom.config.files import read_attachment
 from nightloom.errors import BadInput
 from nightloom.secrets import Secrets
 from nightloom.store import Store

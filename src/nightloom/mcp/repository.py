@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from pydantic import ValidationError
 
-from nightloom.config.document import MAX_BYTES
+from nightloom.config.files import MAX_BYTES
 from nightloom.config.tools import McpServer
 from nightloom.errors import BadInput
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from nightloom.agent.beginning import begin_session
 from nightloom.agent.standing import reason_to_leave_alone
 from nightloom.agent.steps import Finish
-from nightloom.config.document import MAX_BYTES, Document, read_value
+from nightloom.config.document import Document, read_value
+from nightloom.config.files import MAX_BYTES
 from nightloom.config.job import Job
 from nightloom.config.loading import job_from, settings_of
 from nightloom.errors import BadInput

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from nightloom.config.document import Document
+from nightloom.config.section import demand_of
 from nightloom.errors import BadInput
 
 T = TypeVar("T")
@@ -49,7 +50,7 @@ class Draft:
         try:
             return TypeAdapter(kind).validate_python(value)
         except ValidationError as error:
-            raise self.refusal(error.errors()[0]["msg"].removeprefix("Input "), *path) from None
+            raise self.refusal(demand_of(error.errors()[0]), *path) from None
 
     def ignore(self, *path: str, why: str = "") -> None:
         if self.remove(*path) is not None:
@@ -59,6 +60,4 @@ class Draft:
         self.ignored.append(".".join(path) + (f" ({why})" if why else ""))
 
     def refusal(self, demand: str, *path: str) -> BadInput:
-        line = self.document.lines.get(path)
-        place = f"{self.document.origin}, line {line}" if line else self.document.origin
-        return BadInput(f"{place}: `{'.'.join(path)}` {demand}.")
+        return BadInput(f"{self.document.place(path)}: `{'.'.join(path)}` {demand}.")

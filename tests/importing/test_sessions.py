@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nightloom.omp.session_file import read_session
+from nightloom.importing.session_file import read_session
 from nightloom.scripted import bash, say
 from nightloom.session.entries.conversation import Prompt, ToolResult
 from nightloom.session.views import context_view

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from nightloom.agent.asking import PORTABLE_CALL_ID
 from nightloom.context.request import LONGEST_OUTPUT_CHARS
-from nightloom.omp.session_file import Block, Line, Message, SessionFile
+from nightloom.importing.session_file import Block, Line, Message, SessionFile
 from nightloom.prompting import renderer
 from nightloom.providers.messages import Part, Reasoning, Text, ToolCall, Usage, calls_of
 from nightloom.session.entries.base import StoredImage
@@ -25,7 +25,7 @@ PINNED_CHARS = 20_000
 LOST_IMAGE = "[An image is missing here.]"
 
 Imported = Prompt | Reply | ToolResult | Compaction | Fold
-render = renderer("nightloom.omp")
+render = renderer("nightloom.importing")
 
 
 def prompts_in(file: SessionFile) -> dict[int, str]:

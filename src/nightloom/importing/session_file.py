@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from nightloom.config.document import read_limited
+from nightloom.config.files import read_limited
 from nightloom.errors import BadInput
 from nightloom.records import Json, Record
 

@@ -1,19 +1,19 @@
 """Adding oh-my-pi's settings to the home's config.yml."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from nightloom.config.document import Document, read_document
+from nightloom.config.document import Document, leaves, nested, read_document
 from nightloom.config.job import Job
 from nightloom.config.loading import home_config, job_from, merged, storable_settings
 from nightloom.config.omp.draft import Draft
-from nightloom.config.omp.settings import translate
+from nightloom.config.omp.spellings import translate
 from nightloom.config.rewriting import add_settings, migrate
 from nightloom.errors import BadInput
 from nightloom.home import config_file
 from nightloom.providers.catalogue import Catalogue
-from nightloom.records import Json, Record
+from nightloom.records import Record
 from nightloom.secrets import Secrets, secrets_among
 
 FILES = ("config.yml", "config.yaml", "models.yml", "models.yaml", "models.json")
@@ -43,19 +43,21 @@ def settings_files(path: Path) -> list[Path]:
 def import_settings(files: Sequence[Path]) -> ImportedSettings:
     """Nothing that is set here already is changed, and nothing is added that would not run."""
     drafts, ours = [_read(file) for file in files], home_config()
-    present = dict(_leaves(storable_settings(job_from([ours]))))
+    present = dict(leaves(storable_settings(job_from([ours]))))
     theirs = Draft(Document("oh-my-pi", storable_settings(job_from([d.document for d in drafts]))))
     _drop_secrets(theirs)
     _drop_other_endpoints(theirs, present)
     _drop_unknown_models(theirs, Catalogue(job_from([theirs.document, ours])))
-    leaves = dict(_leaves(theirs.document.values))
-    added = {path: value for path, value in leaves.items() if path not in present}
+    offered = dict(leaves(theirs.document.values))
+    added = {path: value for path, value in offered.items() if path not in present}
     if added:
-        add_settings(config_file(), merged(_nested(*leaf) for leaf in added.items()))
+        add_settings(config_file(), merged(nested(*leaf) for leaf in added.items()))
     return ImportedSettings(
         config=str(config_file()),
         added=tuple(map(".".join, added)),
-        kept=tuple(".".join(path) for path, val in leaves.items() if present.get(path, val) != val),
+        kept=tuple(
+            ".".join(path) for path, val in offered.items() if present.get(path, val) != val
+        ),
         ignored=tuple(line for draft in (*drafts, theirs) for line in draft.ignored),
     )
 
@@ -121,12 +123,3 @@ def _drop_unknown_models(draft: Draft, catalogue: Catalogue) -> None:
             draft.get("retry", "fallbackModels").append(name)
         else:
             draft.note("retry", "fallbackChains", why=f"{name} is unknown here")
-
-
-def _leaves(values: Json, at: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    for key, value in values.items():
-        yield from _leaves(value, (*at, key)) if isinstance(value, dict) else [((*at, key), value)]
-
-
-def _nested(path: tuple[str, ...], value: Any) -> Json:
-    return {path[0]: _nested(path[1:], value) if path[1:] else value}

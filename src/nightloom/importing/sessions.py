@@ -12,9 +12,9 @@ from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import job_from
 from nightloom.errors import BadInput
+from nightloom.importing.conversation import Converter, prompts_in, render
+from nightloom.importing.session_file import SessionFile, read_session
 from nightloom.names import new_id
-from nightloom.omp.conversation import Converter, prompts_in, render
-from nightloom.omp.session_file import SessionFile, read_session
 from nightloom.providers.catalogue import Catalogue
 from nightloom.records import Record
 from nightloom.secrets import Secrets

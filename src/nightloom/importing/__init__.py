@@ -1,0 +1,1 @@
+"""What `nightloom import` does with oh-my-pi's settings and sessions."""

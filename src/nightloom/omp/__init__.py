@@ -1,1 +1,0 @@
-"""Importing oh-my-pi's settings and sessions."""
