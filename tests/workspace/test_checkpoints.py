@@ -67,6 +67,8 @@ def test_the_patch_applies_to_the_users_checkout(bench, workspace):
             "echo z > sub/h",
         ],
         ["git init -q empty", "echo x > empty/f"],
+        ["git init -q sub; echo x > sub/f; touch -t 202001010000 . sub"],
+        ["mkdir d; touch -t 202001010000 d", "echo x > d/f; touch -t 202001010000 d"],
         ["rm a.py; git init -q a.py; echo x > a.py/f"],
         ["echo x > $'new\\nline'; echo y > $'\\xff'; echo z > ./-rf; echo w > ':(top)*'"],
         ["echo 2 > a.py", "git checkout -q a.py", "echo 2 > a.py"],

@@ -87,6 +87,11 @@ class Git:
         return replace(self, variables={**self.variables, **added})
 
     def run(self, *arguments: str | Path, stdin: bytes = b"") -> bytes:
+        return self.output_and_warnings(*arguments, stdin=stdin)[0]
+
+    def output_and_warnings(
+        self, *arguments: str | Path, stdin: bytes = b""
+    ) -> tuple[bytes, bytes]:
         with self._start(arguments) as process:
             try:
                 with self.stop.interrupting(lambda: _kill(process)):
@@ -98,14 +103,14 @@ class Git:
         if process.returncode:
             self.stop.check()
             raise GitError(str(arguments[0]), errors.decode(errors="replace"))
-        return output
+        return output, errors
 
     def text(self, *arguments: str | Path, stdin: bytes = b"") -> str:
         return os.fsdecode(self.run(*arguments, stdin=stdin)).removesuffix("\n")
 
     def fields(self, *arguments: str | Path, stdin: bytes = b"") -> list[str]:
         """The output of a command that was given `-z`."""
-        return os.fsdecode(self.run(*arguments, stdin=stdin)).split("\0")[:-1]
+        return split(self.run(*arguments, stdin=stdin))
 
     def ask(self, *arguments: str | Path, stdin: bytes = b"") -> str | None:
         """The output of a command whose failure is an answer."""
@@ -135,6 +140,10 @@ class Git:
 
 def joined(items: Iterable[str], end: str = "\0") -> bytes:
     return os.fsencode("".join(item + end for item in items))
+
+
+def split(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

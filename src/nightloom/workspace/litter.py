@@ -1,12 +1,14 @@
 """Files in a checkout that are not the model's change."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
+from nightloom.workspace.permissions import is_locked
 from nightloom.workspace.source import printable
 
 CACHES = (
@@ -84,6 +86,9 @@ class Litter:
 
     def _fingerprint(self, path: str) -> str | None:
         file = self._root / path
+        if is_locked(file):  # No command gets in without changing the lock's time.
+            lock = next(filter(os.path.lexists, (file, *file.parents)))
+            return str(lock.lstat().st_ctime_ns)
         if file.is_symlink():
             return str(file.readlink())
         if not file.is_file():

@@ -1,6 +1,7 @@
 """Turns the files of a work tree into a git tree, through the harness's own index."""
 
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -9,22 +10,24 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from nightloom.workspace.git import GitError, joined
+from nightloom.workspace.git import GitError, joined, split
 from nightloom.workspace.litter import CACHES, Litter, is_by_product, is_cache_marker
+from nightloom.workspace.permissions import Unlocker, is_locked
 from nightloom.workspace.repository import ABSENT, Difference, Repository, set_in_index
 from nightloom.workspace.screening import MAX_CHECKPOINT_MB, MAX_FILE_MB, SecretScreen, SizeBudget
 
-_SETTINGS = (
-    "core.bare=false",
-    "core.untrackedCache=true",
-    "core.splitIndex=true",
-    "status.showUntrackedFiles=all",
-    "core.looseCompression=1",
-)
+# Not core.untrackedCache: it trusts a folder's time to the second, and so misses new files.
+_SETTINGS = ("core.bare=false", "core.splitIndex=true", "core.looseCompression=1")
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
 _ADD = ("update-index", "-z", "--add", "--remove", "--replace", "--stdin")
 _TRACKED_BUT_IGNORED = ("ls-files", "-zci", "--exclude-per-directory=.gitignore")
-_UNTRACKED, _DELETED, _UNCHANGED = "?", "D", " "
+_UNTRACKED, _MODIFIED, _DELETED, _UNCHANGED = "?", "M", "D", " "
+# git passes over what it may not read with a warning, and still succeeds.
+_DENIED = re.compile(
+    r"^(?:warning: (?:could not open directory|unable to access) '([^/](?s:.)*?)'|([^/].*))"
+    r": Permission denied$",
+    re.MULTILINE,
+)
 _RETRIES = 8
 
 _HAS_SECRET = "has a secret added to it: take the secret out"
@@ -51,6 +54,8 @@ class Stage:
         self.tree = tree
         self.withheld: dict[str, str] = {}
         """Files whose changes are not in `tree`, and why."""
+        self.may_unlock = True
+        """Otherwise what cannot be read is withheld."""
         self._repository = repository
         self._root = root
         self._screen = screen
@@ -71,8 +76,14 @@ class Stage:
         return self._refresh(origin, from_copies=True)
 
     def _refresh(self, origin: str, *, from_copies: bool) -> None:
-        claimed = filter(self._is_inside, self._claimed)
-        changed = dict.fromkeys(claimed, _UNTRACKED) | self._changed()
+        with Unlocker(self._root) as unlocker:
+            unlocker.unlock(".")
+            changed = self._changed()
+            while self.may_unlock and sum(map(unlocker.unlock, changed)):
+                changed = self._changed()
+            self._record(changed, origin, from_copies=from_copies)
+
+    def _record(self, changed: dict[str, str], origin: str, *, from_copies: bool) -> None:
         present, removed, withheld = self._sort(changed)
         self._index_is_ahead |= bool(present or removed)
         if removed:
@@ -146,8 +157,16 @@ class Stage:
         self.tree = tree
 
     def status(self, untracked: str = "-uall") -> dict[str, str]:
-        lines = self.git.fields(*_STATUS, untracked)
-        return {line[3:]: line[1] for line in lines if line[1] != _UNCHANGED}
+        """What differs from the index, or may: an unreadable folder counts as untracked."""
+        output, warnings = self.git.output_and_warnings(*_STATUS, untracked)
+        denied = (quoted or bare for quoted, bare in _DENIED.findall(os.fsdecode(warnings)))
+        unread = {path: self._code_of_unread(path) for path in denied}
+        return unread | {line[3:]: line[1] for line in split(output) if line[1] != _UNCHANGED}
+
+    def _code_of_unread(self, path: str) -> str:
+        if path.endswith("/"):
+            return _UNTRACKED
+        return _MODIFIED if self._is_inside(path) else _DELETED
 
     def _changed(self) -> dict[str, str]:
         changed = self._without_litter(self.status())
@@ -165,15 +184,16 @@ class Stage:
         if any(map(is_cache_marker, untracked)):
             folders = [path for path in self.status("-unormal") if path.endswith("/")]
             self.litter.add_caches_among(untracked, folders)
-            return self._without_litter(changed)
-        return changed
+            changed = self._without_litter(changed)
+        return dict.fromkeys(filter(self._is_inside, self._claimed), _UNTRACKED) | changed
 
     def _nested_repositories(self, changed: dict[str, str]) -> set[str]:
-        gone = (self._root / path for path, code in changed.items() if code == _DELETED)
-        return {path for path in changed if path.endswith("/")} | {
-            f"{file.relative_to(self._root)}/"
-            for file in gone
-            if os.path.lexists(file / ".git") and file.resolve() == file
+        """git lists one as a folder, or as a deleted file if it took the place of one."""
+        paths = (path for path, code in changed.items() if path.endswith("/") or code == _DELETED)
+        return {
+            f"{folder.relative_to(self._root)}/"
+            for folder in map(self._root.joinpath, paths)
+            if os.path.lexists(folder / ".git") and folder.resolve() == folder
         }
 
     def _without_litter(self, changed: dict[str, str]) -> dict[str, str]:
@@ -188,14 +208,12 @@ class Stage:
         present, removed, withheld = [], [], {}
         budget = SizeBudget()
         for path, code in changed.items():
-            size = None if code == _DELETED else self._size(path)
-            file = self._root / path
-            if size is None:
+            if code != _DELETED and (path.endswith("/") or is_locked(self._root / path)):
+                withheld[path] = _UNREADABLE
+            elif code == _DELETED or (size := self._size(path)) is None:
                 removed.append(path)
             elif path in self._filtered:
                 withheld[path] = _FILTERED
-            elif not (file.is_symlink() or os.access(file, os.R_OK)):
-                withheld[path] = _UNREADABLE
             elif budget.take(size):
                 present.append(path)
             else:

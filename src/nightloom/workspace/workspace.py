@@ -116,7 +116,9 @@ class Workspace:
         workspace._stage.assume(workspace.tree)
         accept_conversions(repository, workspace._stage)
         if resumed_base is None:
+            workspace._stage.may_unlock = False  # What the user has locked stays private.
             workspace.start = workspace.snapshot(put_blob)
+            workspace._stage.may_unlock = True
             workspace._stage.set_aside(workspace._stage.withheld)
             workspace.origin, workspace.withheld = workspace.tree, ()
         return workspace
