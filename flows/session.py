@@ -7,12 +7,12 @@ from typing import Any
 
 from prefect import State
 
-from nightloom.agent.asking import tell
 from nightloom.agent.claiming import claimed
 from nightloom.agent.ending import end, end_after, finish_from, keep_patch
 from nightloom.agent.limits import require_turn_left
+from nightloom.agent.model_call import tell
 from nightloom.agent.session import Session
-from nightloom.agent.steering import read_inbox
+from nightloom.agent.steering import Inbox
 from nightloom.agent.steps import AskModel, Finish, RunTool, Verify, next_step
 from nightloom.config.loading import home_config
 from nightloom.errors import LostSession
@@ -42,12 +42,13 @@ def work(session: Session, memory: MemoryHooks) -> Finish:
     if finish := prepare(session):
         return finish
     add_tools(session)
+    inbox = Inbox(session)
     while True:
         match next_step(session.log, session.job):
             case Prompt() as prompt:
                 tell(session, prompt)
             case AskModel():
-                read_inbox(session)
+                inbox.read()
                 require_turn_left(session)
                 memory.before_step()
                 if check_context(session):

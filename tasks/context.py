@@ -8,8 +8,8 @@ from prefect.runtime import task_run
 from prefect.states import Completed
 
 from nightloom.agent.aside import Answer, ask_aside
-from nightloom.agent.asking import TryAgain
 from nightloom.agent.compaction import NoSummary, is_too_large, make_room
+from nightloom.agent.paying import TryAgain
 from nightloom.agent.session import Session
 from nightloom.providers.messages import Request
 from nightloom.providers.model import Model

@@ -9,7 +9,7 @@ from prefect.runtime import task_run
 from prefect.states import Completed
 
 from nightloom.agent.aside import Answer
-from nightloom.agent.asking import TryAgain
+from nightloom.agent.paying import TryAgain
 from nightloom.agent.remembering import degrading
 from nightloom.agent.session import Session
 from nightloom.memory.base import Memory, MemoryFailure

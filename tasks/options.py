@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 from prefect import State, Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
 
-from nightloom.agent.asking import TryAgain
+from nightloom.agent.paying import TryAgain
 from nightloom.agent.session import Session
 
 P = ParamSpec("P")

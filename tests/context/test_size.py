@@ -4,8 +4,9 @@ import hashlib
 import pytest
 
 from nightloom.context import items, vocabulary
-from nightloom.context.request import build_request, estimate_tokens, usable_window
+from nightloom.context.request import build_request, request_size
 from nightloom.context.vocabulary import count_tokens
+from nightloom.context.window import window_of
 from nightloom.scripted import ScriptedModel, Status, Step, Usage
 from nightloom.session.entries.context import Compaction, Overflow
 from nightloom.session.entries.lifecycle import Steer
@@ -15,7 +16,7 @@ OPENAI_HASH = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
 
 
 def estimate(bench):
-    return estimate_tokens(bench.log, bench.session.preamble, bench.session.model)
+    return request_size(bench.log, bench.session.preamble, bench.session.model).tokens
 
 
 def test_the_bundled_vocabulary_is_the_one_that_openai_published():
@@ -100,7 +101,7 @@ def test_a_window_smaller_than_configured_is_learned_from_one_refusal(bench, pro
     work.resume()
     work.turns(20, 2500)
     assert len(work.provider.rejections) == 1
-    assert usable_window(work.log, work.session.model) < 20_000
+    assert window_of(work.log, work.session.model).usable < 20_000
 
 
 def test_an_overflow_inside_a_successful_response_shrinks_the_next_request(bench, play):
@@ -119,7 +120,7 @@ def test_a_request_refused_for_its_bytes_loses_images_and_keeps_its_window(bench
     work.turn(10, faults=[Status(413, "Request exceeds the maximum allowed number of bytes.")])
     refused, retried = work.requests[-2:]
     assert retried.images < refused.images
-    assert usable_window(work.log, work.session.model) == 170_000
+    assert window_of(work.log, work.session.model).usable == 170_000
 
 
 def test_dense_text_is_counted_before_it_can_overflow(bench):
@@ -134,4 +135,4 @@ def test_a_learned_window_is_forgotten_when_the_user_sets_a_new_one(bench):
     work.until(Overflow, tokens=2500)
     work.log.append(Steer(settings={"models": {"anthropic/a": {"contextWindow": 200_000}}}))
     work.resume()
-    assert usable_window(work.log, work.session.model) == 170_000
+    assert window_of(work.log, work.session.model).usable == 170_000

@@ -97,7 +97,7 @@ def test_an_unusable_key_is_named_but_not_shown(key, monkeypatch):
     catalogue = Catalogue(Job())
     model = catalogue.resolve("anthropic/claude-haiku-4-5")
     with pytest.raises(BadInput, match="ANTHROPIC_API_KEY") as caught:
-        catalogue.require_credentials(model)
+        model.read_key()
     assert "hidden" not in str(caught.value)
     assert not model.has_credentials
 

@@ -88,9 +88,7 @@ def test_an_untidy_history_is_accepted(api, play, client):
         AssistantMessage((Text(text="Two."),), None),
     ]
     client.complete(model, request_of(messages, cache_edges=(1, 2, 5)))
-    client.complete(replace(model, vision=False), request_of(messages))
-    assert [request.images for request in provider.requests] == [3, 0]
-    assert provider.requests[1].text.count("An image is left out") == 3
+    assert [request.images for request in provider.requests] == [3]
 
 
 def test_a_summary_request_keeps_the_tools_but_forbids_them(api, play, client):

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 from PIL import Image as Picture
 
 from nightloom.agent.aside import ask_aside
-from nightloom.agent.asking import ask_for_turn
 from nightloom.agent.compaction import NoSummary, compact_now, is_too_large, make_room
+from nightloom.agent.model_call import ask_for_turn
 from nightloom.agent.session import Session
 from nightloom.providers.messages import Image, calls_of
 from nightloom.scripted import Call, ScriptedModel, Step

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic_core import to_json
 
-from nightloom.agent.asking import bill_for, complete
+from nightloom.agent.paying import bill_for, complete
 from nightloom.agent.session import Session
 from nightloom.providers.messages import Completion, Request, calls_of, text_of
 from nightloom.providers.model import Model

@@ -1,20 +1,15 @@
-"""Checking a job and writing a session's first entries. Nothing is spent here."""
+"""Writing a session's first entries. Nothing is spent here."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
 
-from nightloom.agent.limits import require_price_for_dollar_limits
-from nightloom.agent.session import secrets_for
+from nightloom.agent.preflight import require_no_secret, require_usable, secrets_for
 from nightloom.config.files import read_attachment
 from nightloom.config.job import Job
 from nightloom.config.loading import storable_settings
-from nightloom.context.promotion import validate_promotions
 from nightloom.errors import BadInput, LostSession
 from nightloom.forge.access import require_forge
 from nightloom.names import new_id
-from nightloom.providers.catalogue import Catalogue
-from nightloom.providers.model import Model
 from nightloom.records import Json
 from nightloom.secrets import Secrets
 from nightloom.session.entries.conversation import Attachment
@@ -52,29 +47,6 @@ def settings_for_session(job: Job, source: Source, secrets: Secrets) -> Json:
     return settings
 
 
-def require_no_secret(settings: Json, secrets: Secrets) -> None:
-    """A prompt still works once it is masked. A command or an address would not."""
-    for key, value in settings.items():
-        if key != "task" and secrets.find(json.dumps(value, ensure_ascii=False)):
-            raise BadInput(
-                f"`{key}` holds a secret, which would be stored with the session: "
-                "put it in a variable, and list that under `env`."
-            )
-
-
-def require_usable(job: Job, catalogue: Catalogue, model: Model) -> None:
-    """Every model that the job may come to use is checked now, not hours in."""
-    roles = job.model_roles
-    for name in filter(None, (model.name, roles.smol, roles.slow, *job.retry.fallback_models)):
-        catalogue.require_credentials(other := catalogue.resolve(name))
-        require_price_for_dollar_limits(job.limits, other)
-    if job.memory.backend == "hindsight":
-        job.hindsight.in_effect()  # Refuses a bad HINDSIGHT_* variable.
-    if job.context_promotion.enabled:
-        for target in validate_promotions(catalogue, model):
-            require_price_for_dollar_limits(job.limits, target)
-
-
 def attach_files(log: SessionLog, job: Job) -> None:
     for name in job.attach[len(log.every(Attachment)) :]:
         log.append(_attachment(log, Path(name)))
@@ -86,12 +58,10 @@ def _write_beginning(log: SessionLog, job: Job, in_place: bool, run: str | None)
     source = Source.parse(job.repos[0] if job.repos else ".")
     if in_place and not source.is_local:
         raise BadInput(f"--in-place needs a checkout, and {source.location} is a URL: clone it.")
-    catalogue = Catalogue(job)
-    model = catalogue.resolve(catalogue.default_name())
-    require_usable(job, catalogue, model)
+    model = require_usable(job)
     if job.uses_forge:
         require_forge(job, source)
-    secrets = secrets_for(job, catalogue)
+    secrets = secrets_for(job)
     log.mask = secrets.mask
     start = Start(
         session=log.session,

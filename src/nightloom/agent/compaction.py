@@ -104,17 +104,4 @@ def _helpful(compaction: Compaction, budget: Budget) -> Compaction:
 def _record(session: Session, change: ModelSwitch | Fold | Snapshot | Compaction) -> None:
     if isinstance(change, Snapshot):
         change = change.stored_in(session.log)
-    session.note(describe(session.log.append(change)))
-
-
-def describe(change: ModelSwitch | Fold | Compaction) -> str:
-    match change:
-        case ModelSwitch():
-            return f"{change.cause}: {change.previous} → {change.to} · {change.reason}"
-        case Fold():
-            return f"fold: {change.reason}"
-        case Compaction(method=method, downgraded_from=wanted, frames=frames):
-            how = f"{method}, downgraded from {wanted}" if wanted else method
-            sizes = f"{change.tokens_before:,} → {change.tokens_after:,} tokens"
-            drawn = f" · {len(frames)} frame{'s' * (len(frames) > 1)}" if frames else ""
-            return f"{how}: {sizes}{drawn} · {change.reason}"
+    session.note(session.log.append(change).headline)

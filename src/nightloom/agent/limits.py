@@ -2,16 +2,7 @@
 
 from nightloom.agent.session import Session
 from nightloom.config.job import Limits
-from nightloom.errors import BadInput, LimitReached
-from nightloom.providers.model import Model
-
-
-def require_price_for_dollar_limits(limits: Limits, model: Model) -> None:
-    if model.price is None and {"usd", "fleet_usd"} & limits.model_fields_set:
-        raise BadInput(
-            f"{model.name} has no known price, so a limit in dollars cannot hold: "
-            "give it a `price` under `models`, or set limits.tokens instead."
-        )
+from nightloom.errors import LimitReached
 
 
 def require_turn_left(session: Session) -> None:

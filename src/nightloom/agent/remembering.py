@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 from functools import partial
 
 from nightloom.agent.aside import Answer, ask_aside
-from nightloom.agent.asking import TryAgain
 from nightloom.agent.claiming import is_in_use
 from nightloom.agent.ending import finish_from
+from nightloom.agent.paying import TryAgain
 from nightloom.agent.session import Session
 from nightloom.config.job import Job
 from nightloom.errors import LostSession

@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from nightloom.agent.backoff import Backoff
-from nightloom.agent.prompting import render
+from nightloom.agent.equipment import Addition, Equipment
+from nightloom.agent.preflight import secrets_for
 from nightloom.config.document import Document
 from nightloom.config.job import Job
-from nightloom.config.loading import job_from, secret_values
+from nightloom.config.loading import job_from
 from nightloom.outcomes import Outcome
 from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.client import ModelClient
@@ -19,8 +20,6 @@ from nightloom.providers.model import Model
 from nightloom.providers.raw_events import RawEventBuffer
 from nightloom.records import Json
 from nightloom.secrets import Secrets
-from nightloom.session.entries.conversation import Attachment
-from nightloom.session.entries.lifecycle import Base, Baseline
 from nightloom.session.excerpts import one_line
 from nightloom.session.log import SessionLog
 from nightloom.session.progress import stored_settings
@@ -29,63 +28,62 @@ from nightloom.session.spend import Spend
 from nightloom.shell.shell import Shell
 from nightloom.stopping import StopSignal
 from nightloom.tools.base import Tool
-from nightloom.tools.builtin import BUILTIN_TOOLS
-from nightloom.tools.history import HISTORY
-from nightloom.workspace.source import remembered_secrets
 from nightloom.workspace.workspace import Workspace
 
 NOTE_CHARS = 500
 
 
-def secrets_for(job: Job, catalogue: Catalogue) -> Secrets:
-    tokens = (forge.token_env for forge in job.forges if forge.token_env)
-    secrets = Secrets.from_environment(also=(*catalogue.key_variables, *tokens))
-    secrets.add(*remembered_secrets(), *secret_values(job))
-    return secrets
-
-
 class Session:
-    """Holds no state of its own that matters: a new one on the same log carries on the same."""
+    """Nothing here outlives the process: a new handle on the same log carries on the same."""
 
+    # Set by `prepare_checkout`.
     workspace: Workspace
     shell: Shell
 
     def __init__(self, log: SessionLog, *local_settings: Document) -> None:
         self.id = log.session
         self.log = log
+        self.resources = ExitStack()
+        """Closed when this process lets go of the session."""
+
+        # Settings, and what follows from them.
+        self._local_settings = local_settings
         self.secrets = Secrets()
         """Shared with the log, the shell and the workspace. It only ever grows."""
         log.mask = self.secrets.mask
-        self.stop = StopSignal()
-        self.git_stop = StopSignal()
-        """Apart from `stop`, because a stopped session still saves its files."""
+        self._additions: dict[str, Addition] = {}
+        self.reload_settings()
+
+        # Talking to the provider.
         self.backoff = Backoff()
         self.raw_events = RawEventBuffer()
-        self.resources = ExitStack()
-        """Closed when this process lets go of the session."""
-        self.listeners: list[Callable[[str], None]] = []
         self.spending_guards: list[Callable[[], None]] = []
         """Each is called before a paid request, and raises to forbid it."""
         self.unmasked_arguments: dict[str, Json] = {}
         """By call id. A call runs as the model wrote it, though the log holds it masked."""
-        self.activity = "starting"
+
+        # How far this process has come, in order.
+        self.is_claimed = False
         self.preparing: Future[Any] | None = None
         """Set when the checkout is being prepared ahead of the flow."""
-        self.is_claimed = False
         self.has_checkout = False
         self.is_publishing = False
         """The work is done, so the time limit no longer applies."""
         self.unstored_end: tuple[Outcome, str] | None = None
-        self.inbox_read_at = 0.0
-        self._local_settings = local_settings
-        self._additions: dict[str, tuple[tuple[Tool[Any], ...], str]] = {}
-        self.reload_settings()
+        """How it ended, when the log could not be told."""
+
+        # Being watched, and stopped.
+        self.activity = "starting"
+        self.listeners: list[Callable[[str], None]] = []
+        self.stop = StopSignal()
+        self.git_stop = StopSignal()
+        """Apart from `stop`, because a stopped session still saves its files."""
 
     def reload_settings(self) -> None:
         self.job = self.job_with()
         self.catalogue = Catalogue(self.job)
-        self.secrets.include(secrets_for(self.job, self.catalogue))
-        self._forget_preamble()
+        self.secrets.include(secrets_for(self.job))
+        self._equipment = Equipment(self.log, self.job, self._additions)
 
     def job_with(self, *changes: Document) -> Job:
         """This machine's settings supply the secrets that the log never holds."""
@@ -121,31 +119,18 @@ class Session:
         self.resources.callback(client.close)
         return client
 
-    @cached_property
+    @property
     def tools(self) -> dict[str, Tool[Any]]:
-        added = (tool for _, (tools, _) in sorted(self._additions.items()) for tool in tools)
-        return {tool.name: tool for tool in (*BUILTIN_TOOLS, HISTORY, *added)}
+        return self._equipment.tools
 
-    @cached_property
+    @property
     def preamble(self) -> Preamble:
-        baseline = self.log.latest(Baseline)
-        system = render(
-            "system",
-            job=self.job,
-            base=self.log.latest(Base),
-            attachments=self.log.every(Attachment),
-            failing={check.command for check in baseline.checks if not check.passed}
-            if baseline
-            else (),
-        )
-        added = (text for _, (_, text) in sorted(self._additions.items()) if text)
-        specs = tuple(tool.spec for tool in self.tools.values())
-        return Preamble("\n\n".join((system, *added)), specs)
+        return self._equipment.preamble
 
     def equip(self, source: str, tools: Iterable[Tool[Any]] = (), prompt: str = "") -> None:
         """Replace, together, the tools and the system prompt text that `source` adds."""
-        self._additions[source] = tuple(tools), prompt
-        self._forget_preamble()
+        self._additions = self._additions | {source: Addition(tuple(tools), prompt)}
+        self._equipment = Equipment(self.log, self.job, self._additions)
 
     def result(self) -> Result:
         return result_of(self.log, self.unstored_end)
@@ -155,7 +140,3 @@ class Session:
         line = one_line(self.secrets.mask(line), NOTE_CHARS)
         for listener in self.listeners:
             listener(line)
-
-    def _forget_preamble(self) -> None:
-        vars(self).pop("tools", None)
-        vars(self).pop("preamble", None)

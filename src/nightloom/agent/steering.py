@@ -2,17 +2,14 @@
 
 import time
 
-from nightloom.agent.asking import switch_model
-from nightloom.agent.beginning import require_no_secret, require_usable
+from nightloom.agent.preflight import require_no_secret, require_usable
 from nightloom.agent.session import Session
+from nightloom.agent.switching import switch_model
 from nightloom.config.document import Document
-from nightloom.config.job import Job
 from nightloom.config.loading import merged, storable_settings
 from nightloom.errors import BadInput, Cancelled
 from nightloom.forge.access import require_forge
-from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.model import Model
-from nightloom.records import Json
 from nightloom.session.entries.lifecycle import Base, Steer
 from nightloom.session.inbox import waiting_letters
 from nightloom.session.progress import stored_settings
@@ -46,44 +43,47 @@ def change_from(session: Session, *requests: Document, say: str | None = None) -
     return Steer(settings=settings, say=say or None) if settings or say else None
 
 
-def require_usable_after(session: Session, change: Steer | None) -> None:
-    job = session.job_with(Document("--set", change.settings if change else {}))
+def require_usable_after(session: Session, change: Steer | None) -> Model:
+    """The model that the session would go on with. Keys and tokens differ between machines."""
+    changed = change.settings if change else {}
+    job = session.job_with(Document("--set", changed))
     if job.uses_forge:
         require_forge(job, Source.parse(job.repos[0]))
-    catalogue = Catalogue(job)
-    require_usable(job, catalogue, _model_after(session, job, change.settings if change else {}))
+    return require_usable(job, changed.get("model") or session.model_name)
 
 
 def steer(session: Session, change: Steer) -> None:
-    job = session.job_with(Document("--set", change.settings))
-    model = _model_after(session, job, change.settings)
-    if model.name != session.model_name:
-        switch_model(session, model, "user", "the setting changed")
+    switch_model(session, require_usable_after(session, change), "user", "the setting changed")
     session.log.append(Steer(settings=change.settings, say=change.say))
     session.reload_settings()
 
 
-def read_inbox(session: Session) -> None:
-    """Between turns. A remote store is asked once a second at most, which no real turn beats."""
-    store, now = session.log.store, time.monotonic()
-    if store.is_remote and now - session.inbox_read_at < REMOTE_INBOX_SECONDS:
-        return
-    session.inbox_read_at = now
-    for key, letter in waiting_letters(store, session.id).items():
+class Inbox:
+    """What other processes ask of a running session."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._read_at = 0.0
+
+    def read(self) -> None:
+        """A remote store is asked once a second at most, which no real turn beats."""
+        store, now = self._session.log.store, time.monotonic()
+        if store.is_remote and now - self._read_at < REMOTE_INBOX_SECONDS:
+            return
+        self._read_at = now
+        for key, letter in waiting_letters(store, self._session.id).items():
+            self._change_settings(Document(key, letter.settings))
+            store.delete([key])
+            if letter.stop:
+                raise Cancelled(letter.stop)
+
+    def _change_settings(self, request: Document) -> None:
         try:
-            if change := change_from(session, Document(key, letter.settings)):
-                require_usable_after(session, change)
-                steer(session, change)
-                session.note(f"settings changed: {', '.join(change.settings)}")
+            if change := change_from(self._session, request):
+                steer(self._session, change)
+                self._session.note(f"settings changed: {', '.join(change.settings)}")
         except BadInput as refusal:
-            session.note(f"settings not changed: {refusal}")
-        store.delete([key])
-        if letter.stop:
-            raise Cancelled(letter.stop)
-
-
-def _model_after(session: Session, job: Job, changed: Json) -> Model:
-    return Catalogue(job).resolve(changed.get("model") or session.model_name)
+            self._session.note(f"settings not changed: {refusal}")
 
 
 def _same_repository(session: Session, location: str) -> str:

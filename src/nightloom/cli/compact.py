@@ -20,7 +20,6 @@ def compact(session: str, /, *, strategy: Method | None = None, as_json: AsJson 
     """
     SessionLog.load(open_store(), session)  # An unknown id is refused before a server starts.
     with prefect_server() as server:
-        from nightloom.agent.compaction import describe
         from nightloom.flows.compact import compact_flow
 
         server.wait_until_ready()
@@ -28,6 +27,6 @@ def compact(session: str, /, *, strategy: Method | None = None, as_json: AsJson 
     if as_json:
         print(compaction.model_dump_json(indent=2) if compaction else "null")
     elif compaction:
-        print(printable(describe(compaction)))
+        print(printable(compaction.headline))
     else:
         print("Nothing to compact: all of the history is within compaction.keepRecentTokens.")

@@ -10,10 +10,10 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from nightloom.agent.beginning import require_usable
 from nightloom.agent.checkout import prepare_checkout
 from nightloom.agent.equipping import equip
-from nightloom.agent.session import Session, secrets_for
+from nightloom.agent.preflight import require_usable, secrets_for
+from nightloom.agent.session import Session
 from nightloom.cli.options import AsJson, Assignments
 from nightloom.config.document import Document
 from nightloom.config.job import Job
@@ -73,7 +73,7 @@ def doctor(
         except NightloomError as error:
             is_well, message = False, str(error)
             exit_code = exit_code or error.outcome.exit_code
-        message = one_line(secrets_for(settings, Catalogue(settings)).mask(message), 500)
+        message = one_line(secrets_for(settings).mask(message), 500)
         mark = ("ok    ", "green") if is_well else ("FAILED", "bold red")
         console.print(Text.assemble(mark, f"  {part:<8} ", message))
         findings.append({"part": part, "ok": is_well, "message": message})
@@ -101,10 +101,7 @@ def _trials(job: Job) -> Iterator[tuple[str, Callable[[], str]]]:
 
 
 def _try_model(job: Job, name: str | None) -> str:
-    catalogue = Catalogue(job)
-    model = catalogue.resolve(name or catalogue.default_name())
-    if name is None:
-        require_usable(job, catalogue, model)
+    model = Catalogue(job).resolve(name) if name else require_usable(job)
     question = UserMessage(("Reply with the word: ready",))
     request = Request(Preamble("Be brief."), (question,), min(model.max_tokens, 2048))
     with closing(ModelClient(StopSignal(), RawEventBuffer(), PATIENCE_SECONDS)) as client:
@@ -164,7 +161,7 @@ def _try_sandbox(job: Job) -> str:
             scratch=folder / "scratch",
             settings=job.sandbox,
             variables=job.env,
-            secrets=secrets_for(job, Catalogue(job)),
+            secrets=secrets_for(job),
             stop=StopSignal(),
             hidden=[home_folder()],
         )

@@ -1,22 +1,17 @@
 """The next request of a session, and its size."""
 
 from collections.abc import Iterable
-from weakref import WeakKeyDictionary
 
 from nightloom.context.conversation import Conversation
-from nightloom.context.frames import image_tokens
-from nightloom.context.items import FRAMING_TOKENS, Item, images_in, text_in, text_in_part
+from nightloom.context.items import Item, images_in
 from nightloom.context.size import Size, measure, preamble_item
-from nightloom.context.vocabulary import count_tokens
 from nightloom.context.window import window_of
-from nightloom.providers.messages import Message, Part, Preamble, Request
+from nightloom.providers.messages import Preamble, Request
 from nightloom.providers.model import Model
 from nightloom.session.entries.context import Overflow
 from nightloom.session.log import SessionLog
 
 LONGEST_OUTPUT_CHARS = 30_000
-
-_counts: WeakKeyDictionary[Message, int] = WeakKeyDictionary()
 
 
 def build_request(log: SessionLog, preamble: Preamble, model: Model) -> Request:
@@ -33,20 +28,12 @@ def build_request(log: SessionLog, preamble: Preamble, model: Model) -> Request:
 
 
 def request_size(log: SessionLog, preamble: Preamble, model: Model) -> Size:
-    return measure(log.view(Conversation), preamble, model, usable_window(log, model))
-
-
-def estimate_tokens(log: SessionLog, preamble: Preamble, model: Model) -> int:
-    return request_size(log, preamble, model).tokens
-
-
-def usable_window(log: SessionLog, model: Model) -> int:
-    return window_of(log, model).usable
+    return measure(log.view(Conversation), preamble, model, window_of(log, model).usable)
 
 
 def output_limit_chars(log: SessionLog, model: Model) -> int:
     """The longest tool result to show whole: about a quarter of the usable window."""
-    return min(LONGEST_OUTPUT_CHARS, usable_window(log, model))
+    return min(LONGEST_OUTPUT_CHARS, window_of(log, model).usable)
 
 
 def record_overflow(
@@ -63,7 +50,7 @@ def record_overflow(
         Overflow(
             model=model.name,
             message=message,
-            tokens=estimate_tokens(log, preamble, model),
+            tokens=request_size(log, preamble, model).tokens,
             window=window,
             request_bytes=payload_bytes(log, items, model) if too_many_bytes else None,
         )
@@ -82,21 +69,3 @@ def payload_bytes(log: SessionLog, items: Iterable[Item], model: Model) -> int:
 
 def base64_length(data: bytes) -> int:
     return len(data) * 4 // 3
-
-
-def count_request(request: Request, model: Model) -> int:
-    """The input tokens of a request whose provider reported none."""
-    return preamble_item(request.preamble).counted_tokens + sum(
-        _count_message(message, model) for message in request.messages
-    )
-
-
-def _count_message(message: Message, model: Model) -> int:
-    if message not in _counts:
-        _counts[message] = count_tokens(text_in(message)) + FRAMING_TOKENS
-    images = images_in(message)
-    return _counts[message] + sum(image_tokens(model, each.width, each.height) for each in images)
-
-
-def count_output(parts: Iterable[Part]) -> int:
-    return sum(count_tokens(text_in_part(part)) for part in parts)

@@ -9,12 +9,13 @@ from nightloom.context.items import text_in
 from nightloom.context.recap import render
 from nightloom.context.request import build_request
 from nightloom.context.size import UNCALIBRATED_SCALE
-from nightloom.context.transcript import abridge, transcribe
+from nightloom.context.transcript import transcribe
 from nightloom.context.vocabulary import count_tokens
 from nightloom.context.window import window_of
-from nightloom.providers.errors import Failure, ProviderError
+from nightloom.providers.errors import ProviderError
 from nightloom.providers.messages import Preamble, Request, UserMessage
 from nightloom.providers.model import Model
+from nightloom.session.excerpts import head_and_tail
 
 Ask = Callable[[Model, Request], str]
 
@@ -22,7 +23,6 @@ WORDS_PER_TOKEN = 0.5
 SHORTEST_HANDOFF_TOKENS = 1_000
 SMALLEST_PIECE_TOKENS = 250
 STEP_CHARS = 500
-TOO_LARGE = (Failure.OVERFLOW, Failure.TOO_MANY_BYTES)
 
 
 def objection_to_handoff(budget: Budget) -> str | None:
@@ -53,7 +53,7 @@ def summarise_in_pieces(cut: Cut, model: Model, ask: Ask) -> str:
     words = _words(cut, max_tokens)
     preamble = Preamble(render("summariser", words=words))
     prompts = (text_in(item.bare) for item in cut.budget.conversation.items if item.is_pinned)
-    task = abridge("\n\n".join(prompts), window.usable // 2, "the agent has them")
+    task = head_and_tail("\n\n".join(prompts), window.usable // 2, "; the agent has them")
     room = int(window.usable / max(cut.budget.size.meter.scale, UNCALIBRATED_SCALE))
     rest, notes = _source(cut), ""
     while rest:
@@ -66,7 +66,7 @@ def summarise_in_pieces(cut: Cut, model: Model, ask: Ask) -> str:
             notes = ask(model, Request(preamble, (question,), max_tokens, may_call_tools=False))
         except ProviderError as error:
             sent = count_tokens(piece)
-            if error.kind not in TOO_LARGE or sent < 2 * SMALLEST_PIECE_TOKENS:
+            if not error.is_too_large or sent < 2 * SMALLEST_PIECE_TOKENS:
                 raise
             room = taken + sent // 2
         else:

@@ -5,22 +5,14 @@ from collections.abc import Iterable
 
 from nightloom.context.items import Item, text_in, text_in_part
 from nightloom.providers.messages import AssistantMessage, ToolMessage, calls_of, text_of
+from nightloom.session.excerpts import head_and_tail, printable
 
 LONGEST_PAYLOAD_CHARS = 2_000
 BASE64_DATA = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{64,}")
-TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def transcribe(items: Iterable[Item]) -> str:
     return "".join(f"[{item.id} {role}] {text}\n" for item in items for role, text in _said(item))
-
-
-def abridge(text: str, chars: int, where: str) -> str:
-    """Keep both ends of a long text, and say where the rest is."""
-    if len(text) <= chars:
-        return text
-    head = chars * 3 // 5
-    return f"{text[:head]}[{len(text) - chars} characters left out: {where}]{text[head - chars :]}"
 
 
 def _said(item: Item) -> Iterable[tuple[str, str]]:
@@ -39,5 +31,5 @@ def _said(item: Item) -> Iterable[tuple[str, str]]:
 
 
 def _payload(item: Item, text: str) -> str:
-    plain = TERMINAL_CODES.sub("", BASE64_DATA.sub("(data)", text))
-    return abridge(plain, LONGEST_PAYLOAD_CHARS, f"history id={item.id}")
+    plain = printable(BASE64_DATA.sub("(data)", text))
+    return head_and_tail(plain, LONGEST_PAYLOAD_CHARS, f": history id={item.id}")

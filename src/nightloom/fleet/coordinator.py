@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from nightloom.agent.beginning import begin_session
 from nightloom.agent.ending import finish_from
-from nightloom.agent.session import Session, secrets_for
+from nightloom.agent.preflight import secrets_for
+from nightloom.agent.session import Session
 from nightloom.agent.steering import change_from
 from nightloom.config.document import Document
 from nightloom.config.job import Job
@@ -30,7 +31,6 @@ from nightloom.fleet.rollout import Pace
 from nightloom.fleet.rounds import STOPPED, is_cut_short, open_round, withdraw_stop
 from nightloom.fleet.sharing import out_of_budget, spent_by_run
 from nightloom.outcomes import Outcome
-from nightloom.providers.catalogue import Catalogue
 from nightloom.session.entries.lifecycle import Steer
 from nightloom.session.keys import SessionKeys
 from nightloom.session.log import SessionLog
@@ -192,7 +192,7 @@ class Coordinator:
 
     def _failure(self, member: Member, session: Session | None, error: Exception) -> Result:
         finish = finish_from(error)
-        message = secrets_for(self.job, Catalogue(self.job)).mask(finish.message)
+        message = secrets_for(self.job).mask(finish.message)
         if session is None:
             return self._unstarted(member, finish.outcome, message)
         if member.session in self.record.round.to_publish:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from nightloom.agent.beginning import require_no_secret
-from nightloom.agent.session import secrets_for
+from nightloom.agent.preflight import require_no_secret, secrets_for
 from nightloom.config.document import Document
 from nightloom.config.files import read_attachment
 from nightloom.config.job import Job
@@ -16,7 +15,6 @@ from nightloom.errors import BadInput, StoreError
 from nightloom.fleet.keys import job_folder
 from nightloom.fleet.record import StoredJob, read_records
 from nightloom.fleet.repositories import repositories_of, require_valid_overrides
-from nightloom.providers.catalogue import Catalogue
 from nightloom.records import Json
 from nightloom.store import Store
 
@@ -25,7 +23,7 @@ def frozen_settings(job: Job) -> Json:
     """The job as the store holds it: its repositories listed, and no secrets."""
     repos = repositories_of(job)
     require_valid_overrides(job, repos)
-    secrets = secrets_for(job, Catalogue(job))
+    secrets = secrets_for(job)
     settings = storable_settings(job) | {"repos": repos}
     require_no_secret(settings, secrets)
     return settings | {"task": [secrets.mask(prompt) for prompt in job.task]}
@@ -33,7 +31,7 @@ def frozen_settings(job: Job) -> Json:
 
 def store_job(store: Store, folder: str, job: Job) -> StoredJob:
     settings, keys = frozen_settings(job), []
-    secrets = secrets_for(job, Catalogue(job))
+    secrets = secrets_for(job)
     for number, path in enumerate(map(Path, job.attach)):
         keys.append(f"{folder}/attached/{number}/{path.name}.gz")
         store.write(keys[-1], gzip.compress(secrets.mask(read_attachment(path)).encode(), 3))

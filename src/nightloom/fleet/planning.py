@@ -6,7 +6,8 @@ from functools import partial
 
 from nightloom.agent.beginning import begin_session
 from nightloom.agent.checkout import prepare_checkout
-from nightloom.agent.session import Session, secrets_for
+from nightloom.agent.preflight import secrets_for
+from nightloom.agent.session import Session
 from nightloom.config.job import Job
 from nightloom.config.loading import settings_of
 from nightloom.errors import NightloomError
@@ -14,7 +15,6 @@ from nightloom.fleet.jobs import frozen_settings
 from nightloom.fleet.repositories import job_for, overrides_for
 from nightloom.fleet.rounds import require_runnable
 from nightloom.outcomes import Outcome
-from nightloom.providers.catalogue import Catalogue
 from nightloom.records import Record
 from nightloom.session.entries.lifecycle import Baseline
 from nightloom.stopping import StopSignal
@@ -67,7 +67,7 @@ def _planned(job: Job, stop: StopSignal, repo: str) -> Planned:
                 session.resources.callback(session.log.close)
                 ending = _early_end(session)
     except NightloomError as error:
-        ending = error.outcome, secrets_for(job, Catalogue(job)).mask(str(error))
+        ending = error.outcome, secrets_for(job).mask(str(error))
     if ending:
         return known(outcome=ending[0], message=ending[1])
     return known(model=session.model.name, most_usd=session.model.price and own.limits.usd)

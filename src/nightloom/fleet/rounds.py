@@ -6,8 +6,8 @@ import uuid
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-from nightloom.agent.beginning import require_usable
 from nightloom.agent.heartbeat import BEAT_SECONDS
+from nightloom.agent.preflight import require_usable
 from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import job_from, merged
@@ -26,7 +26,6 @@ from nightloom.fleet.record import (
 )
 from nightloom.fleet.sharing import post_spend
 from nightloom.outcomes import Outcome
-from nightloom.providers.catalogue import Catalogue
 from nightloom.records import Json
 from nightloom.session.inbox import Letter, post, waiting_letters
 from nightloom.session.keys import SessionKeys
@@ -71,8 +70,7 @@ def begin_run(store: Store, job: Job, run: str, deployment: str | None = None) -
 def require_runnable(job: Job) -> None:
     """What would fail in every repository is refused once."""
     require_task(job)
-    catalogue = Catalogue(job)
-    require_usable(job, catalogue, catalogue.resolve(catalogue.default_name()))
+    require_usable(job)
 
 
 def require_task(job: Job) -> None:

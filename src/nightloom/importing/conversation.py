@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from nightloom.agent.asking import PORTABLE_CALL_ID
+from nightloom.agent.model_call import PORTABLE_CALL_ID
 from nightloom.context.request import LONGEST_OUTPUT_CHARS
 from nightloom.importing.session_file import Block, Line, Message, SessionFile
 from nightloom.prompting import renderer

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nightloom.agent.beginning import settings_for_session
 from nightloom.agent.checkout import base_of
-from nightloom.agent.session import secrets_for
+from nightloom.agent.preflight import secrets_for
 from nightloom.config.document import Document
 from nightloom.config.job import Job
 from nightloom.config.loading import job_from
@@ -49,7 +49,7 @@ def import_session(
         raise BadInput(f"There is a session {log.session} already: choose another name.")
     job = _job_for(file, settings)
     catalogue, source = Catalogue(job), _checkout_for(file, job)
-    secrets, model = secrets_for(job, catalogue), _model_for(file, job, catalogue)
+    secrets, model = secrets_for(job), _model_for(file, job, catalogue)
     log.mask = secrets.mask
     said: list[Entry] = [*Converter(file, log, FIRST_IMPORTED_ID).convert()]
     base, changed = _take_files(source, log, secrets, said, file.problems)

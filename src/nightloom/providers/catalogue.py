@@ -45,9 +45,6 @@ class Catalogue:
             "or name a model on your own server with --model."
         )
 
-    def require_credentials(self, model: Model) -> None:
-        model.read_key()
-
     def resolve(self, name: str) -> Model:
         if name not in self._resolved:
             self._resolved[name] = self._build(*self._split(name))

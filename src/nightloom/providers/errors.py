@@ -63,6 +63,15 @@ class ProviderError(NightloomError):
         is_input = kind in (Failure.AUTH, Failure.UNKNOWN_MODEL)
         self.outcome = Outcome.BAD_INPUT if is_input else Outcome.ERROR
 
+    @property
+    def is_too_large(self) -> bool:
+        return self.kind in (Failure.OVERFLOW, Failure.TOO_MANY_BYTES)
+
+    @property
+    def is_outage(self) -> bool:
+        """Another model might well answer."""
+        return self.kind in (Failure.TRANSIENT, Failure.THROTTLED, Failure.QUOTA)
+
 
 def retry_delay(error: ProviderError, attempt: int, settings: Retry) -> float:
     """Seconds to wait after the failure of attempt number `attempt`, counted from 1."""

@@ -88,7 +88,7 @@ def _encode_message(model: Model, message: Message) -> Piece | None:
     if isinstance(message, ToolMessage):
         return _encode_result(model, message)
     if isinstance(message, UserMessage):
-        blocks = [_content_block(item) for item in encoding.user_content(model, message)]
+        blocks = [_content_block(item) for item in encoding.user_content(message)]
         return Piece("user", encoding.dump_items(blocks), mark_at=-1)
     parts = sorted(encoding.replayable_parts(model, message), key=lambda part: part.type == "call")
     blocks = [block for part in parts if (block := _reply_block(part))]
@@ -96,12 +96,12 @@ def _encode_message(model: Model, message: Message) -> Piece | None:
 
 
 def _encode_result(model: Model, message: ToolMessage) -> Piece:
-    text = encoding.result_text(model, message)
+    text = encoding.result_text(message)
     block: Json = {"type": "tool_result", "tool_use_id": message.call_id, "content": text}
     if message.is_error:
         block["is_error"] = True
         return encoding.result_piece(model, message, "user", block, _encode_message, mark_at=-1)
-    if message.images and model.vision:
+    if message.images:
         block["content"] = [_content_block(text), *map(_content_block, message.images)]
     return Piece("user", encoding.dump(block), mark_at=-1, is_result=True)
 

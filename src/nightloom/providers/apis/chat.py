@@ -93,11 +93,11 @@ def _encode_message(model: Model, message: Message) -> Piece | None:
     if isinstance(message, AssistantMessage):
         return _encode_reply(model, message)
     if isinstance(message, ToolMessage):
-        text = encoding.result_text(model, message)
+        text = encoding.result_text(message)
         item: Json = {"role": "tool", "tool_call_id": _call_id(model, message.call_id)}
         item["content"] = [_content_part(text)] if model.quirks.cache_marks else text
         return encoding.result_piece(model, message, "tool", item, _encode_message, -len("}]}"))
-    content = encoding.user_content(model, message)
+    content = encoding.user_content(message)
     if _takes_lists(model):
         return Piece("user", encoding.dump_items([_content_part(x) for x in content]), mark_at=-1)
     return Piece("user", encoding.dump("\n\n".join(map(str, content)))[1:-1])

@@ -26,7 +26,6 @@ from nightloom.records import Json
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 THINKING_BUDGETS = {"low": 2048, "medium": 8192, "high": 24_576}
 NO_TEXT = "(empty)"
-NO_IMAGE = "[An image is left out: this model reads only text.]"
 _CONTINUE = UserMessage(("Continue.",))
 _MARKS_ON_MESSAGES = 3
 _RESULTS_WITHIN_CACHE_LOOKBACK = 8
@@ -97,14 +96,12 @@ def effort_word(model: Model) -> str | None:
     return model.effort
 
 
-def user_content(model: Model, message: UserMessage) -> list[str | Image]:
-    items = [x if model.vision or isinstance(x, str) else NO_IMAGE for x in message.content]
-    return [item for item in items if isinstance(item, Image) or item.strip()] or [NO_TEXT]
+def user_content(message: UserMessage) -> list[str | Image]:
+    return [x for x in message.content if isinstance(x, Image) or x.strip()] or [NO_TEXT]
 
 
-def result_text(model: Model, message: ToolMessage) -> str:
-    text = message.text if message.text.strip() else NO_TEXT
-    return f"{text}\n{NO_IMAGE}" if message.images and not model.vision else text
+def result_text(message: ToolMessage) -> str:
+    return message.text if message.text.strip() else NO_TEXT
 
 
 def result_piece(
@@ -117,7 +114,7 @@ def result_piece(
 ) -> Piece:
     """A tool's result, with its images in a user message to follow."""
     images = None
-    if message.images and model.vision:
+    if message.images:
         images = encode(model, UserMessage((f"From call {message.call_id}:", *message.images)))
     return Piece(role, dump(item), mark_at, is_result=True, postponed=images)
 

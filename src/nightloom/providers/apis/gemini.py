@@ -78,12 +78,12 @@ def _thinking(model: Model, request: Request) -> Json | None:
 
 def _encode_message(model: Model, message: Message) -> Piece | None:
     if isinstance(message, ToolMessage):
-        response = {"error" if message.is_error else "output": encoding.result_text(model, message)}
+        response = {"error" if message.is_error else "output": encoding.result_text(message)}
         name = encoding.tool_name(message.tool)
         item = {"functionResponse": {"id": message.call_id, "name": name, "response": response}}
         return encoding.result_piece(model, message, "tool", item, _encode_message)
     if isinstance(message, UserMessage):
-        content = [_content_part(item) for item in encoding.user_content(model, message)]
+        content = [_content_part(item) for item in encoding.user_content(message)]
         return Piece("user", encoding.dump_items(content))
     replayable = encoding.replayable_parts(model, message)
     parts = [_reply_part(p) for p in replayable if p.native or not isinstance(p, Reasoning)]

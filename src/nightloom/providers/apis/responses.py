@@ -51,12 +51,12 @@ def encode(model: Model, request: Request, key: str | None) -> HttpRequest:
 
 def _encode_message(model: Model, message: Message) -> Piece | None:
     if isinstance(message, ToolMessage):
-        text = encoding.result_text(model, message)
+        text = encoding.result_text(message)
         output = [_content_part(text)] if model.quirks.cache_breakpoints else text
         item = {"type": "function_call_output", "call_id": message.call_id, "output": output}
         return encoding.result_piece(model, message, "tool", item, _encode_message, -len("}]}"))
     if isinstance(message, UserMessage):
-        content = [_content_part(item) for item in encoding.user_content(model, message)]
+        content = [_content_part(item) for item in encoding.user_content(message)]
         return Piece("user", encoding.dump_items(content), mark_at=-1)
     parts = encoding.replayable_parts(model, message)
     reasoning = [part for part in message.parts if isinstance(part, Reasoning)]

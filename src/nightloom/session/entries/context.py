@@ -17,6 +17,10 @@ class ModelSwitch(BaseEntry):
     to: str
     reason: str
 
+    @property
+    def headline(self) -> str:
+        return f"{self.cause}: {self.previous} → {self.to} · {self.reason}"
+
 
 class PreambleChange(BaseEntry):
     """The system prompt and tools from here on. A change voids earlier signed thinking."""
@@ -48,6 +52,10 @@ class Fold(BaseEntry):
     keeps_reasoning: bool = False
     """Whether later replies keep their signed reasoning, which not every model allows."""
 
+    @property
+    def headline(self) -> str:
+        return f"fold: {self.reason}"
+
 
 class Compaction(BaseEntry):
     """Everything before the entry `first_kept` is replaced by a summary, frames or both."""
@@ -67,6 +75,13 @@ class Compaction(BaseEntry):
     files_changed: tuple[str, ...] = ()
     tokens_before: int
     tokens_after: int
+
+    @property
+    def headline(self) -> str:
+        downgrade = f", downgraded from {self.downgraded_from}" if self.downgraded_from else ""
+        sizes = f"{self.tokens_before:,} → {self.tokens_after:,} tokens"
+        drawn = f" · {count} frame{'s' * (count > 1)}" if (count := len(self.frames)) else ""
+        return f"{self.method}{downgrade}: {sizes}{drawn} · {self.reason}"
 
 
 ContextEntry = ModelSwitch | PreambleChange | Overflow | Fold | Compaction
