@@ -9,7 +9,8 @@ from nightloom.providers.messages import Reasoning, Text, ToolCall, Usage
 from nightloom.session.entries.base import Checkpoint
 from nightloom.session.entries.conversation import Prompt, Reply, ToolResult
 from nightloom.session.entries.lifecycle import Claim, Start
-from nightloom.session.log import BUNDLE_SIZE, SessionLog
+from nightloom.session.keys import BUNDLE_SIZE
+from nightloom.session.log import SessionLog
 from nightloom.session.progress import Progress
 from nightloom.session.spend import Spend
 from nightloom.store import open_store

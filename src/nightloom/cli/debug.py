@@ -5,7 +5,9 @@ import sys
 from cyclopts import App
 
 from nightloom.errors import BadInput
+from nightloom.session.keys import SessionKeys
 from nightloom.session.log import SessionLog
+from nightloom.session.reading import read_zipped
 from nightloom.store import open_store
 
 app = App(name="debug", help="Print what a provider really sent.")
@@ -21,8 +23,8 @@ def sse(session: str, /) -> None:
         Its id, from `nightloom list`.
     """
     store = open_store()
-    log = SessionLog(store, session)
-    if store.read(log.keys.raw_events) is None:
-        SessionLog.load(store, session)
+    events = read_zipped(store, SessionKeys(session).raw_events)
+    if events is None:
+        SessionLog.load(store, session)  # Refuses an unknown id.
         raise BadInput(f"Session {session} has no raw events: no model has answered it yet.")
-    sys.stdout.buffer.write(log.read_zipped(log.keys.raw_events))
+    sys.stdout.buffer.write(events)

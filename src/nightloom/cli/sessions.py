@@ -52,7 +52,7 @@ def diff(session: str, /) -> None:
     session
         Its id, from `nightloom list`.
     """
-    sys.stdout.buffer.write(current_patch(SessionLog.load(open_store(), session)))
+    sys.stdout.buffer.write(current_patch(open_store(), session))
 
 
 def checkout(session: str, folder: Path, /, *, turn: int | None = None) -> None:

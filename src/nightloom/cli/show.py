@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 from pydantic_core import to_json
@@ -82,19 +82,24 @@ def _print_context(log: SessionLog, paint: Paint) -> None:
 def _print_story(log: SessionLog, entries: list[Entry], paint: Paint) -> None:
     illustrator = Illustrator()
     for passage in passages(log.entries, entries):
-        body, kind = passage.body.rstrip(), passage.entry.type
-        if kind == "reply":
-            body = "\n\n".join(piece for piece, _ in illustrator.pieces(body))
         # A result stays under its call.
-        print("" if kind in ("result", "start") else "\n", _heading(passage, paint), sep="")
-        for line in printable(body).splitlines():
-            print(INDENT + (paint(line, DIM) if kind == "result" else line))
-        for call in passage.calls:
-            for line in printable(call).splitlines():
-                colour = None if call.startswith("$") else CHANGE_COLOURS.get(line[:1])
-                print(INDENT + paint(line, colour or BOLD))
-        for image in _images(passage):
-            print(INDENT + paint(image, DIM))
+        gap = "" if passage.entry.type in ("result", "start") else "\n"
+        lines = (gap + _heading(passage, paint), *_story_lines(passage, illustrator, paint))
+        print(f"\n{INDENT}".join(lines))
+
+
+def _story_lines(passage: Passage, illustrator: Illustrator, paint: Paint) -> Iterator[str]:
+    body, kind = passage.body.rstrip(), passage.entry.type
+    if kind == "reply":
+        body = "\n\n".join(piece for piece, _ in illustrator.pieces(body))
+    for line in printable(body).splitlines():
+        yield paint(line, DIM) if kind == "result" else line
+    for call in passage.calls:
+        for line in printable(call).splitlines():
+            colour = None if call.startswith("$") else CHANGE_COLOURS.get(line[:1])
+            yield paint(line, colour or BOLD)
+    for image in _images(passage):
+        yield paint(image, DIM)
 
 
 def _heading(passage: Passage, paint: Paint) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from nightloom.agent.claiming import is_in_use
-from nightloom.agent.patches import current_patch, final_patch
+from nightloom.agent.patches import current_patch
 from nightloom.context.images import load_image
 from nightloom.errors import NightloomError
 from nightloom.fleet.causes import failures_by_cause
@@ -62,7 +62,7 @@ def session_page(log: SessionLog) -> str:
         tasks=[*log.start.job["task"], *(p.text for p in log.every(Prompt) if p.origin == "say")],
         failed=[check for check in judged.checks if not check.passed] if judged else [],
         charts=charts,
-        diff=_current_diff(log),
+        diff=_diff(log.store, log.session, DIFF_CHARS),
         passages=shown,
         hidden_turns=sum(r.id < compaction.first_kept for r in log.every(Reply))
         if compaction
@@ -76,11 +76,7 @@ def fleet_page(store: Store, fleet: FleetResult) -> str:
     chars = DIFF_CHARS // max(1, sum(bool(row.change) for row in rows))
 
     def diff_of(row: Row) -> Diff:
-        try:
-            has_patch = row.session and row.change
-            return parse_diff(final_patch(store, str(row.session)), chars) if has_patch else Diff()
-        except NightloomError as error:
-            return Diff(problem=str(error))
+        return _diff(store, row.session, chars) if row.session and row.change else Diff()
 
     with ThreadPoolExecutor(READERS if store.is_remote else 1) as readers:
         diffs = list(readers.map(diff_of, rows))
@@ -142,8 +138,8 @@ def _unended_state(log: SessionLog) -> str:
     return "interrupted" if log.latest(Claim) else "waiting"
 
 
-def _current_diff(log: SessionLog) -> Diff:
+def _diff(store: Store, session: str, chars: int) -> Diff:
     try:
-        return parse_diff(current_patch(log), DIFF_CHARS)
+        return parse_diff(current_patch(store, session), chars)
     except NightloomError as error:
         return Diff(problem=str(error))

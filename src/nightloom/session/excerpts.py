@@ -6,7 +6,8 @@ from nightloom.providers.messages import ToolCall
 
 HEAD_SHARE = 0.4
 LABEL_CHARS = 80
-CONTROL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# It starts with one set of characters, which `re` finds far faster than one of two alternatives.
+CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f](?:(?<=\x1b)\[[0-?]*[ -/]*[@-~])?")
 
 
 def head_and_tail(text: str, limit: int, hint: str = "") -> str:

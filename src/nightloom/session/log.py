@@ -3,24 +3,21 @@
 import gzip
 import hashlib
 import threading
-import zlib
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any, Protocol, TypeVar, cast
 
-from nightloom.errors import BadInput, LostSession, StoreError
+from nightloom.errors import LostSession, StoreError
 from nightloom.providers.messages import Image
 from nightloom.session import codec
 from nightloom.session.codec import E, Mask
 from nightloom.session.entries import Entry
 from nightloom.session.entries.base import StoredImage
-from nightloom.session.entries.lifecycle import Claim, Start
-from nightloom.session.keys import SessionKeys
+from nightloom.session.entries.lifecycle import Claim, End, Start
+from nightloom.session.keys import BUNDLE_SIZE, SessionKeys
+from nightloom.session.reading import LogReader, read_blob, read_entry
 from nightloom.store import Store
-
-# A remote store also gets a copy of each run of this many entries, to load in one request.
-BUNDLE_SIZE = 128
 
 
 class Projection(Protocol):
@@ -49,11 +46,7 @@ class SessionLog:
     @classmethod
     def load(cls, store: Store, session: str, mask: Mask = str) -> "SessionLog":
         log = cls(store, session, mask)
-        log._read_all()
-        if not log.entries:
-            raise BadInput(
-                f"There is no session {session} in {store.location}: `nightloom list` shows them."
-            )
+        log.entries = LogReader(store, session).oldest_first()
         return log
 
     @property
@@ -78,8 +71,8 @@ class SessionLog:
     def catch_up(self) -> None:
         """Read what another process has appended since."""
         self._last_write = None
-        while data := self.store.read(key := self.keys.entry(len(self.entries) + 1)):
-            self._add_stored(data, key)
+        while entry := self._next_stored():
+            self.entries.append(entry)
 
     def append(self, entry: E) -> E:
         """Store the entry and return it as stored. After one failure, every append fails."""
@@ -116,9 +109,7 @@ class SessionLog:
 
     def require_ownership(self) -> None:
         """Raise if another process has claimed the session, without waiting for an append."""
-        number = len(self.entries) + 1
-        data = self.store.read(key := self.keys.entry(number))
-        if data and isinstance(codec.decode(data, number, self._place(key)), Claim):
+        if isinstance(self._next_stored(), Claim):
             raise self._lost()
 
     def exclusive(self) -> AbstractContextManager[object]:
@@ -138,14 +129,7 @@ class SessionLog:
         return digest
 
     def blob(self, digest: str) -> bytes:
-        key = self.keys.blob(digest)
-        data = self.read_zipped(key)
-        if hashlib.sha256(data).hexdigest() != digest:
-            raise StoreError(f"{self._place(key)} is corrupt: restore it from a backup.")
-        return data
-
-    def read_zipped(self, key: str) -> bytes:
-        return self._unzip(self.store.read(key), key)
+        return read_blob(self.store, self.keys, digest)
 
     def put_image(self, image: Image) -> StoredImage:
         return StoredImage(
@@ -163,51 +147,27 @@ class SessionLog:
         # When the store's answer to a write is lost, the retry finds our own bytes there.
         if not self.store.create(key, data) and self.store.read(key) != data:
             raise self._lost()
-        if self.store.is_remote and entry.id % BUNDLE_SIZE == 0:
-            earlier = self.entries[entry.id - BUNDLE_SIZE : entry.id - 1]
-            lines = b"".join(map(codec.encode, earlier)) + data
-            self.store.create(self.keys.bundle(entry.id), gzip.compress(lines, 6, mtime=0))
-
-    def _read_all(self) -> None:
         if self.store.is_remote:
-            self._read_bundles()
-        rest = self.store.scan(self.keys.entries, after=self.keys.entry(len(self.entries)))
-        # Numbers come from the count, not the listing, so a gap shows up as a missing entry.
-        self._read_through(len(self.entries) + len(rest))
+            self._copy_through(entry)
 
-    def _read_bundles(self) -> None:
-        keys = [item.key for item in self.store.scan(self.keys.bundles)]
-        for key, data in zip(keys, self.store.read_many(keys), strict=True):
-            last = int(key.rpartition("/")[2].partition(".")[0])
-            # A process that died between an entry and its bundle left a gap.
-            self._read_through(last - BUNDLE_SIZE)
-            for line in self._unzip(data, key).split(b"\n")[:-1]:
-                self._add_stored(line, key)
+    def _copy_through(self, entry: E) -> None:
+        """Without its copies a log only loads more slowly, so failing to write one is no error."""
+        bundled = (entry.id - 1) // BUNDLE_SIZE * BUNDLE_SIZE
+        is_full = entry.id == bundled + BUNDLE_SIZE
+        if is_full or isinstance(entry, End):
+            key = self.keys.bundle(entry.id) if is_full else self.keys.tail(bundled)
+            lines = b"".join(map(codec.encode, [*self.entries[bundled : entry.id - 1], entry]))
+            with suppress(StoreError):
+                self.store.write(key, gzip.compress(lines, 6, mtime=0))
 
-    def _read_through(self, last: int) -> None:
-        keys = [self.keys.entry(number) for number in range(len(self.entries) + 1, last + 1)]
-        for key, data in zip(keys, self.store.read_many(keys), strict=True):
-            self._add_stored(data, key)
-
-    def _add_stored(self, data: bytes | None, key: str) -> None:
-        self.entries.append(codec.decode(data, len(self.entries) + 1, self._place(key)))
-
-    def _unzip(self, data: bytes | None, key: str) -> bytes:
-        if data is None:
-            raise StoreError(f"{self._place(key)} is missing: restore it from a backup.")
-        try:
-            return gzip.decompress(data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise StoreError(f"{self._place(key)} is corrupt: restore it from a backup.") from error
+    def _next_stored(self) -> Entry | None:
+        return read_entry(self.store, self.keys, len(self.entries) + 1)
 
     def _lost(self) -> LostSession:
         return LostSession(
             f"Another process took over session {self.session}, so this one stopped: "
             f"`nightloom show {self.session}` has its progress."
         )
-
-    def _place(self, key: str) -> str:
-        return f"{self.store.location}/{key}"
 
 
 class _Latest:

@@ -3,11 +3,11 @@
 import socket
 import time
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 from nightloom.session import codec
 from nightloom.session.entries.lifecycle import COLLECTOR, Claim
-from nightloom.session.keys import STATUSES, SessionKeys
+from nightloom.session.keys import STATUSES, SessionKeys, number_in
+from nightloom.session.reading import read_entry
 from nightloom.session.status import read_statuses
 from nightloom.store import Store
 
@@ -22,10 +22,10 @@ def collect(store: Store, days: float, *, dry_run: bool = False) -> Iterator[tup
         keys = SessionKeys(status.session)
         objects = store.scan(keys.folder)
         entries = [item for item in objects if item.key.startswith(f"{keys.entries}/")]
+        last = number_in(entries[-1].key) if entries else 0
         is_recent = entries and entries[-1].modified >= cutoff
-        if status.is_alive or (is_recent and not _is_fence(store, entries[-1].key)):
+        if status.is_alive or (is_recent and not _is_fence(store, keys, last)):
             continue
-        last = int(PurePosixPath(entries[-1].key).stem) if entries else 0
         if dry_run or _delete(store, keys, last, [item.key for item in objects]):
             yield status.session, sum(item.size for item in objects)
 
@@ -42,6 +42,7 @@ def _delete(store: Store, keys: SessionKeys, last: int, doomed: list[str]) -> bo
     return True
 
 
-def _is_fence(store: Store, key: str) -> bool:
-    """An earlier collection died here."""
-    return f'"writer":"{COLLECTOR}"'.encode() in (store.read(key) or b"")
+def _is_fence(store: Store, keys: SessionKeys, number: int) -> bool:
+    """Whether an earlier collection claimed the session with this entry, and died."""
+    entry = read_entry(store, keys, number)
+    return isinstance(entry, Claim) and entry.writer == COLLECTOR

@@ -1,5 +1,6 @@
 """A store in a local folder."""
 
+import io
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -20,9 +21,14 @@ class FolderStore:
         self.location = str(root)
 
     def read(self, key: str) -> bytes | None:
-        with self._explaining("read", key), suppress(FileNotFoundError):
-            return Path(f"{self.location}/{key}").read_bytes()
-        return None
+        # A long log is thousands of reads, which a `Path` and a context manager would double.
+        try:
+            with io.FileIO(f"{self.location}/{key}") as file:
+                return file.read()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise self._explain("read", key, error) from error
 
     def read_many(self, keys: Iterable[str]) -> list[bytes | None]:
         return [self.read(key) for key in keys]
@@ -83,7 +89,10 @@ class FolderStore:
         try:
             yield
         except OSError as error:
-            raise StoreError(
-                f"Cannot {verb} {self.root / key} ({error.strerror}): "
-                "mend that, or set NIGHTLOOM_STORE to another folder."
-            ) from error
+            raise self._explain(verb, key, error) from error
+
+    def _explain(self, verb: str, key: str, error: OSError) -> StoreError:
+        return StoreError(
+            f"Cannot {verb} {self.root / key} ({error.strerror}): "
+            "mend that, or set NIGHTLOOM_STORE to another folder."
+        )
