@@ -55,4 +55,4 @@ def fleet(endings):
         if ending:
             log = begin(member.session, member.repo, run="night")
             end(log, *ending, rate=100 + number)
-            write_receipt(open_store(), record, member, result_of(log))
+            write_receipt(open_store(), record, member, result_of(log), is_passed_over=False)
