@@ -30,8 +30,12 @@ def make_repository(folder: Path, seed: int) -> Path:
 
 
 def make_script(repo: Path, turns: int, seed: int, seconds: float = 0) -> list[Step]:
-    """Of ten turns, four read, three search, one looks at git and two change a file."""
+    """Of any ten turns in a row, four read, three search, one looks at git and two change a file.
+
+    So the first and the last turns of a session can be compared.
+    """
     chance = random.Random(seed)
+    kinds = chance.sample(["read", "search", "git", "edit", "write"], 10, counts=[4, 3, 1, 1, 1])
     files = [
         p.relative_to(repo) for p in sorted(repo.glob("lib/**/*.py")) if p.stat().st_size > 9000
     ]
@@ -39,16 +43,13 @@ def make_script(repo: Path, turns: int, seed: int, seconds: float = 0) -> list[S
     def step(turn: int) -> Step:
         file, line = chance.choice(files), chance.randrange(1, 100)
         word = chance.choice(["raise", "import", "class", "return", "except", "lambda"])
-        (chosen,) = chance.choices(
-            [
-                call("read", path=str(file), offset=line, limit=chance.randrange(40, 200)),
-                bash(f"git grep -n {word} -- {file.parent} | tail -n +{line} | head -40"),
-                bash(f"git diff --stat | tail -{line}"),
-                bash(f"sed -i '{line}s/$/  # reviewed {turn}/' {file}"),
-                call("write", path=f"notes/{turn}.md", content=f"Reviewed {file}.\n" * line),
-            ],
-            weights=[4, 3, 1, 1, 1],
-        )
+        chosen = {
+            "read": call("read", path=str(file), offset=line, limit=chance.randrange(40, 200)),
+            "search": bash(f"git grep -n {word} -- {file.parent} | tail -n +{line} | head -40"),
+            "git": bash(f"git diff --stat | tail -{line}"),
+            "edit": bash(f"sed -i '{line}s/$/  # reviewed {turn}/' {file}"),
+            "write": call("write", path=f"notes/{turn}.md", content=f"Reviewed {file}.\n" * line),
+        }[kinds[turn % len(kinds)]]
         return Step(f"Next, {file}.", chosen.calls, seconds=seconds)
 
     return [*map(step, range(turns - 1)), say("All reviewed.", seconds=seconds)]

@@ -20,7 +20,7 @@ from nightloom.workspace.workspace import Workspace
 
 def prepare_checkout(session: Session) -> Finish | None:
     """The answer is the forge's reason to do no work, if it has one."""
-    log, source = session.log, Source.parse(session.job.repos[0])
+    log, source = session.log, session.source
     is_begun = log.view(Progress).last is not None
     session.is_publishing = is_begun and isinstance(next_step(log, session.job), Finish)
     folder = session.resources.enter_context(working_folder(session.id))

@@ -28,6 +28,7 @@ from nightloom.session.spend import Spend
 from nightloom.shell.shell import Shell
 from nightloom.stopping import StopSignal
 from nightloom.tools.base import Tool
+from nightloom.workspace.source import Source
 from nightloom.workspace.workspace import Workspace
 
 NOTE_CHARS = 500
@@ -83,6 +84,7 @@ class Session:
         self.job = self.job_with()
         self.catalogue = Catalogue(self.job)
         self.secrets.include(secrets_for(self.job))
+        vars(self).pop("source", None)  # The repository may have moved.
         self._equipment = Equipment(self.log, self.job, self._additions)
 
     def job_with(self, *changes: Document) -> Job:
@@ -91,6 +93,10 @@ class Session:
             Document(f"session {self.id}", settings) for settings in stored_settings(self.log)
         ]
         return job_from([*self._local_settings, *layers, *changes])
+
+    @cached_property
+    def source(self) -> Source:
+        return Source.parse(self.job.repos[0])
 
     @property
     def model_name(self) -> str:

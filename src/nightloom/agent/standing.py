@@ -15,7 +15,6 @@ from nightloom.session.entries.forge import Push
 from nightloom.session.entries.lifecycle import Base
 from nightloom.workspace.branch import fetch_tip, may_replace
 from nightloom.workspace.git import GitError
-from nightloom.workspace.source import Source
 
 SLUG_CHARS = 40
 
@@ -29,7 +28,7 @@ class Standing:
 
 
 def forge_of(session: Session) -> AbstractContextManager[Forge]:
-    source, base = Source.parse(session.job.repos[0]), session.log.latest(Base)
+    source, base = session.source, session.log.latest(Base)
     if base and source.identity != base.identity:
         raise BadInput(
             f"The origin of {source.location} is no longer {base.identity}: set it back."
