@@ -15,6 +15,7 @@ RUN pip install --no-cache-dir uv "/source[mcp]" \
 
 USER nightloom
 WORKDIR /home/nightloom
-ENV DO_NOT_TRACK=1
+# A run waits for two polls, one for the fleet and one for its session.
+ENV DO_NOT_TRACK=1 PREFECT_WORKER_QUERY_SECONDS=1
 ENTRYPOINT ["tini", "-g", "--"]
 CMD ["prefect", "worker", "start", "--pool", "nightloom", "--type", "process"]

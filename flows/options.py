@@ -17,4 +17,6 @@ class _FlowOfIds(Flow[P, R]):
 
 def flow_of_ids(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
     """A flow whose parameters are strings. The store holds its result, so Prefect need not."""
-    return lambda steps: _FlowOfIds(steps, name=name, persist_result=False, retries=0)
+    return lambda steps: _FlowOfIds(
+        steps, name=name, persist_result=False, retries=0, log_prints=False
+    )

@@ -98,4 +98,6 @@ def main() -> None:
     # Imports and logs make many objects and little garbage, so looking less often saves time.
     gc.set_threshold(50_000)
     outlive_readers()
-    sys.exit(invoke(sys.argv[1:]))
+    exit_code = invoke(sys.argv[1:])
+    gc.freeze()  # Or the interpreter spends 0.3 s on taking Prefect's modules apart.
+    sys.exit(exit_code)

@@ -28,9 +28,10 @@ def prefect_server() -> Iterator[PrefectServer]:
 
 
 def _finish_recording(server: PrefectServer) -> None:
-    if senders() and not (send_backlog(server.answers) and server.record_backlog()):
-        print(
-            "The Prefect server stopped answering, so its record of this run is incomplete. "
-            "The session in the store is not affected.",
-            file=sys.stderr,
-        )
+    try:
+        if not senders() or (send_backlog(server.answers) and server.record_backlog()):
+            return
+        problem = "The Prefect server stopped answering, so its record of this run is incomplete."
+    except (AttributeError, TypeError) as error:  # Sending the backlog uses Prefect's internals.
+        problem = f"This version of Prefect may not have recorded all of this run ({error})."
+    print(problem, "The session in the store is not affected.", file=sys.stderr)
