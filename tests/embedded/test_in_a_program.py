@@ -61,10 +61,10 @@ def test_a_signal_saves_the_session_and_then_ends_the_program(play, job_file, sp
 
 
 @pytest.mark.services
-def test_a_server_that_is_down_is_named(play, job_file, spawn, monkeypatch):
+def test_the_projects_own_server_is_used_and_named_when_it_is_down(play, job_file, spawn):
     play([])
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}/api")
+        Path(".env").write_text(f"PREFECT_API_URL=http://127.0.0.1:{deaf.getsockname()[1]}/api")
         done = finish(spawn(job_file(), program=("-c", LOOP)))
     assert done.out.count("cannot be reached") == 2

@@ -5,9 +5,11 @@ import contextlib
 import signal
 import socket
 
-from nightloom.embedded.configured import ConfiguredServer, configured_url
+from nightloom.embedded import prefect_server
+from nightloom.embedded.configured import configured_url
 from nightloom.embedded.shared import HOST, EmbeddedServer, embedded_server
 from nightloom.errors import BadInput, NightloomError
+from nightloom.secrets import Secrets
 
 
 def dashboard(port: int = 4200) -> None:
@@ -18,8 +20,10 @@ def dashboard(port: int = 4200) -> None:
     port
         The port to listen on, on this machine only. 0 takes any free one.
     """
-    if url := configured_url():
-        print(f"Runs go to your own Prefect server: {ConfiguredServer(url).ui_url}")
+    if configured_url():
+        with prefect_server() as own:
+            said = f"Runs go to your own Prefect server: {own.ui_url}"
+        print(Secrets.from_environment().mask(said))
         return
     try:
         listener = socket.create_server((HOST, port))

@@ -5,10 +5,12 @@ Nothing here imports Prefect before it must, so the server starts while the call
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import chdir, contextmanager, nullcontext
+from importlib import import_module
+from pathlib import Path
 
 from nightloom.embedded.client import client_settings, send_backlog, senders
-from nightloom.embedded.configured import ConfiguredServer, configured_url
+from nightloom.embedded.configured import ConfiguredServer, configured_url, has_settings_here
 from nightloom.embedded.shared import EmbeddedServer, embedded_server
 
 PrefectServer = ConfiguredServer | EmbeddedServer
@@ -16,15 +18,32 @@ PrefectServer = ConfiguredServer | EmbeddedServer
 
 @contextmanager
 def prefect_server() -> Iterator[PrefectServer]:
-    """Point this process at a server. Call its `wait_until_ready` before the first flow."""
+    """Point a command at a server. Call its `wait_until_ready` before the first flow."""
     url = configured_url()
-    with ExitStack() as stack:
-        server: PrefectServer = (
-            ConfiguredServer(url) if url else stack.enter_context(embedded_server())
-        )
-        stack.enter_context(client_settings(server.environment))
-        stack.callback(_finish_recording, server)
+    opened = nullcontext(ConfiguredServer(url)) if url else embedded_server()
+    with opened as server, pointed_at(server):
+        if has_settings_here():
+            _import_prefect_elsewhere()
         yield server
+
+
+@contextmanager
+def pointed_at(server: PrefectServer) -> Iterator[None]:
+    """Prefect's client uses this server in the block, and has sent it everything by the end."""
+    with client_settings(server.environment):
+        try:
+            yield
+        finally:
+            _finish_recording(server)
+
+
+def _import_prefect_elsewhere() -> None:
+    """On import, Prefect reads `.env`, `prefect.toml` and `pyproject.toml` in the current folder.
+
+    That folder is often the job's repository, and those settings can run code and redirect keys.
+    """
+    with chdir(Path(__file__).parent):
+        import_module("prefect.context")
 
 
 def _finish_recording(server: PrefectServer) -> None:

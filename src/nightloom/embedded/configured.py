@@ -12,20 +12,42 @@ ANSWER_SECONDS = 10
 
 
 def configured_url() -> str | None:
-    """The API address that Prefect would read, found without the time it takes to import it."""
-    url = _setting("api", "url")
-    if url is None:
-        home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect")
-        profiles = _toml(Path(_setting("profiles_path") or home / "profiles.toml").expanduser())
-        active = os.environ.get("PREFECT_PROFILE") or profiles.get("active", "")
-        url = _nested(profiles, "profiles", active, "PREFECT_API_URL")
-    return url or None
+    """The address in the environment or the active profile, found without importing Prefect."""
+    if (url := os.environ.get("PREFECT_API_URL")) is not None:
+        return url or None
+    home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect")
+    path = Path(os.environ.get("PREFECT_PROFILES_PATH") or home / "profiles.toml").expanduser()
+    try:
+        stored = _toml(path) if path.is_file() else {}
+    except (OSError, ValueError) as error:
+        raise BadInput(f"Prefect reads its settings from {path}: repair it ({error}).") from error
+    active = os.environ.get("PREFECT_PROFILE") or stored.get("active")
+    return stored.get("profiles", {}).get(active, {}).get("PREFECT_API_URL") or None
+
+
+def has_settings_here() -> bool:
+    """Whether the current folder has a file from which Prefect would take settings, or fail to."""
+    dotenv, project = Path(".env"), Path("pyproject.toml")
+    try:
+        return (
+            Path("prefect.toml").exists()
+            or any(file.exists() and not file.is_file() for file in (dotenv, project))
+            or (dotenv.exists() and b"prefect" in dotenv.read_bytes().lower())
+            or (project.exists() and "prefect" in _toml(project).get("tool", ()))
+        )
+    except (OSError, ValueError, TypeError):
+        return True
 
 
 class ConfiguredServer:
     def __init__(self, api_url: str) -> None:
         self.api_url = api_url
-        self.environment: dict[str, str] = {}
+        # Prefect may be imported in another folder.
+        self.environment = {
+            name: str(Path(path).expanduser().absolute())
+            for name in ("PREFECT_HOME", "PREFECT_PROFILES_PATH")
+            if (path := os.environ.get(name))
+        }
 
     @property
     def ui_url(self) -> str | None:
@@ -80,30 +102,5 @@ class ConfiguredServer:
             client.read_flows(limit=1)
 
 
-def _setting(*keys: str) -> str | None:
-    """A setting from the sources that outrank the profile, in Prefect's order."""
-    name = "_".join(("prefect", *keys)).upper()
-    if name in os.environ:
-        return os.environ[name]
-    if Path(".env").is_file():
-        from dotenv import dotenv_values
-
-        if (value := dotenv_values(".env").get(name)) is not None:
-            return value
-    in_project = ("tool", "prefect", *keys)
-    return _nested(_toml(Path("prefect.toml")), *keys) or _nested(
-        _toml(Path("pyproject.toml")), *in_project
-    )
-
-
 def _toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8")) if path.is_file() else {}
-    except (OSError, ValueError) as error:
-        raise BadInput(f"Prefect reads its settings from {path}: repair it ({error}).") from error
-
-
-def _nested(table: Any, *keys: str) -> str | None:
-    for key in keys:
-        table = table.get(key) if isinstance(table, dict) else None
-    return table if isinstance(table, str) else None
+    return tomllib.loads(path.read_text(encoding="utf-8"))

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from nightloom.embedded import prefect_server
-from nightloom.embedded.configured import ConfiguredServer, configured_url
+from nightloom.embedded import pointed_at
+from nightloom.embedded.configured import ConfiguredServer, configured_url, has_settings_here
+from nightloom.embedded.shared import embedded_server
 
 
 class _SharedServer:
@@ -51,16 +52,26 @@ def is_in_flow() -> bool:
 def _server() -> Iterator[Callable[[], None]]:
     """With a server of the program's own, its settings and its console are left as they are."""
     with ExitStack() as stack:
-        if "prefect" in sys.modules:
-            from prefect.settings import get_current_settings
-
-            url = get_current_settings().api.url
-        else:
+        is_imported = "prefect" in sys.modules
+        if not is_imported:
             stack.enter_context(_log_handlers_kept())
-            if not (url := configured_url()):
-                stack.callback(_forget_embedded_settings)
-        server = ConfiguredServer(url) if url else stack.enter_context(prefect_server())
+        if url := _api_url():
+            yield ConfiguredServer(url).wait_until_ready
+            return
+        if not is_imported:
+            stack.callback(_forget_embedded_settings)
+        server = stack.enter_context(embedded_server())
+        stack.enter_context(pointed_at(server))
         yield server.wait_until_ready
+
+
+def _api_url() -> str | None:
+    """Prefect itself is asked only where it may know better, as it is slow to import."""
+    if "prefect" not in sys.modules and not has_settings_here():
+        return configured_url()
+    from prefect.settings import get_current_settings
+
+    return get_current_settings().api.url
 
 
 @contextmanager
