@@ -1,12 +1,17 @@
+import io
 import re
 from pathlib import Path
 
+import PIL.Image
+
 from nightloom.outcomes import Outcome
+from nightloom.providers.messages import Image
 from nightloom.reports import pages
 from nightloom.reports.charts import context_chart, timeline_of
 from nightloom.reports.diffs import parse_diff
-from nightloom.scripted import bash
+from nightloom.scripted import bash, say
 from nightloom.session.entries.context import Compaction, Fold
+from nightloom.session.entries.conversation import Prompt
 from nightloom.session.entries.lifecycle import Claim
 from nightloom.store import open_store
 from tests.reports import stored
@@ -31,6 +36,20 @@ def test_the_page_goes_to_a_file_whose_path_is_printed(cli, home, tmp_path):
     assert cli("report", "absent").code == 2
 
 
+def test_other_users_cannot_read_the_reports_in_the_home(cli, home):
+    stored.end(stored.begin())
+    assert Path(cli("report", "s").out.strip()).stat().st_mode & 0o077 == 0
+
+
+def test_a_token_that_the_patch_removes_is_masked_on_the_page_but_not_in_the_patch(run, cli, repo):
+    token = "ghp_" + "a1B2c3D4e5F6" * 3
+    commit_files(repo, {"app.py": f"TOKEN = '{token}'\n"})
+    done = run([bash("echo 'TOKEN = None' > app.py"), say("Done.")])
+    assert token in cli("diff", done.session).out
+    html = page(cli, done.session)
+    assert token not in html and "+TOKEN = None" in html
+
+
 def test_markup_from_any_source_stays_text(cli):
     log = stored.begin(repo="/repos/<img src=x>", task=SCRIPT)
     stored.turn(log, SCRIPT)
@@ -49,6 +68,15 @@ def test_markup_from_any_source_stays_text(cli):
     html = page(cli)
     assert "<script" not in html and "<img" not in html
     assert html.count("&lt;script&gt;") >= 8
+
+
+def test_an_image_that_came_with_a_prompt_is_shown(cli):
+    log = stored.begin()
+    PIL.Image.new("RGB", (4, 3)).save(png := io.BytesIO(), "PNG")
+    image = log.put_image(Image("image/png", png.getvalue(), 4, 3))
+    log.append(Prompt(text="Like this.", origin="say", images=(image,)))
+    assert '<img src="data:image/png' in page(cli)
+    assert "[image, 4×3]" in cli("show", "s").out
 
 
 def test_the_transcript_is_in_display_order(cli):
@@ -112,7 +140,7 @@ def test_a_diff_names_unusual_renamed_and_binary_files(repo):
     commit_files(repo, {"café x.sql": "a\n-- b\n", "old.txt": "one\ntwo\n"})
     git(repo, "mv", "old.txt", "a much longer name.txt")
     commit_files(repo, {"café x.sql": "a\n++ c\n", "logo.bin": b"\0\1"})
-    patch = git(repo, "-c", "core.quotePath=true", "diff", "-M", "--binary", "HEAD~").encode()
+    patch = git(repo, "-c", "core.quotePath=true", "diff", "-M", "--binary", "HEAD~")
     files = {file.path: file for file in parse_diff(patch, 10_000).files}
     assert list(files) == ["a much longer name.txt", "café x.sql", "logo.bin"]
     assert files["café x.sql"].lines[-2:] == [("del", 2, "--- b"), ("add", 2, "+++ c")]

@@ -11,6 +11,7 @@ from nightloom.session.excerpts import one_line
 from nightloom.session.log import SessionLog
 from nightloom.session.status import latest_statuses
 from nightloom.store import open_store
+from nightloom.wording.results import repo_name
 
 
 def list_sessions(*, limit: int = 30, as_json: AsJson = False) -> None:
@@ -35,7 +36,7 @@ def list_sessions(*, limit: int = 30, as_json: AsJson = False) -> None:
             f"{status.at.astimezone():%Y-%m-%d %H:%M}",
             str(status.turns),
             dollars(status.cost_usd),
-            one_line(status.repo.rpartition("/")[2], 30),
+            one_line(repo_name(status.repo), 30),
             one_line(status.title, 50),
         )
         for status in statuses

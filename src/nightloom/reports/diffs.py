@@ -33,10 +33,10 @@ class Diff:
     problem: str | None = None
 
 
-def parse_diff(patch: bytes, chars: int) -> Diff:
+def parse_diff(patch: str, chars: int) -> Diff:
     """As much of the patch as fills about `chars` of a page."""
     diff = Diff()
-    for section in re.split(r"^diff --git ", patch.decode(errors="replace"), flags=re.M)[1:]:
+    for section in re.split(r"^diff --git ", patch, flags=re.M)[1:]:
         if chars <= 0:
             diff.is_cut = True
             break

@@ -16,6 +16,7 @@ from nightloom.reports.charts import context_chart, cost_chart, timeline_of
 from nightloom.reports.diffs import Diff, parse_diff
 from nightloom.reports.fleet_rows import Row, rows_of, state_of, tone_of
 from nightloom.reports.rendering import render
+from nightloom.secrets import Secrets
 from nightloom.session.entries.base import StoredImage
 from nightloom.session.entries.context import Compaction
 from nightloom.session.entries.conversation import Prompt, Reply
@@ -140,6 +141,8 @@ def _unended_state(log: SessionLog) -> str:
 
 def _diff(store: Store, session: str, chars: int) -> Diff:
     try:
-        return parse_diff(current_patch(store, session), chars)
+        patch = current_patch(store, session).decode(errors="replace")
     except NightloomError as error:
         return Diff(problem=str(error))
+    # No patch adds a secret, but the lines that it removes or stands among may hold one.
+    return parse_diff(Secrets.from_environment().mask(patch, keep_lines=True), chars)

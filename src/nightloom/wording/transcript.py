@@ -70,7 +70,7 @@ def _words(entry: Entry) -> tuple[str, str]:
 def _images(entry: Entry) -> tuple[StoredImage, ...]:
     if isinstance(entry, Compaction):
         return entry.frames
-    return entry.images if isinstance(entry, ToolResult) else ()
+    return entry.images if isinstance(entry, Prompt | ToolResult) else ()
 
 
 def _call(call: ToolCall) -> str:
