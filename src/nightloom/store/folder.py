@@ -3,6 +3,7 @@
 import io
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from nightloom.errors import StoreError
 from nightloom.store.base import StoredObject
 
 UNFINISHED = ".writing-"
+ABANDONED_AFTER_SECONDS = 3600
 
 
 class FolderStore:
@@ -45,13 +47,14 @@ class FolderStore:
         return sorted(found, key=lambda item: item.key)
 
     def delete(self, keys: Iterable[str]) -> None:
+        folders: set[Path] = set()
         for key in keys:
             with self._explaining("delete", key):
                 (self.root / key).unlink(missing_ok=True)
             # Top folders stay: other sessions are about to write there.
-            with suppress(OSError):
-                for folder in Path(key).parents[:-2]:
-                    (self.root / folder).rmdir()
+            folders.update(Path(key).parents[:-2])
+        for folder in sorted(folders, reverse=True):
+            _remove_if_unused(self.root / folder)
 
     def _put(self, key: str, data: bytes, move: Callable[[str, Path], None]) -> bool:
         """The bytes reach the disk before they get their name, so no reader sees half of them."""
@@ -96,3 +99,12 @@ class FolderStore:
             f"Cannot {verb} {self.root / key} ({error.strerror}): "
             "mend that, or set NIGHTLOOM_STORE to another folder."
         )
+
+
+def _remove_if_unused(folder: Path) -> None:
+    """What a killed writer left unfinished does not keep a folder."""
+    with suppress(OSError):
+        for file in folder.glob(f"{UNFINISHED}*"):
+            if file.stat().st_mtime < time.time() - ABANDONED_AFTER_SECONDS:
+                file.unlink()
+        folder.rmdir()
