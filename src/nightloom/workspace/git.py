@@ -45,6 +45,12 @@ class GitError(NightloomError):
         super().__init__(f"git {command} failed: {self.reason}.")
 
 
+class _Process(subprocess.Popen[bytes]):
+    def wait(self, timeout: float | None = None) -> int:
+        """git closes its pipes as it exits. Waiting with a timeout would sleep a millisecond."""
+        return super().wait()
+
+
 @dataclass(frozen=True)
 class Git:
     folder: Path
@@ -126,7 +132,7 @@ class Git:
         options = [word for setting in (*_SETTINGS, *self.settings) for word in ("-c", setting)]
         try:
             # A session of its own leaves ssh no terminal to prompt on.
-            return subprocess.Popen(
+            return _Process(
                 ["git", "-C", self.folder, *options, *arguments],
                 env=self.variables,
                 stdin=subprocess.PIPE,

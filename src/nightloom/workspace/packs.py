@@ -26,7 +26,7 @@ class Packer:
         self, checkpoint: Checkpoint, previous: str, extra: Mapping[str, str], put_blob: PutBlob
     ) -> Checkpoint:
         """Give a checkpoint the objects that its tree adds to `previous`, and `extra`."""
-        differences = self._repository.differences(previous, checkpoint.tree, "-t")
+        differences = self._repository.differences_with_folders(previous, checkpoint.tree)
         self._stored |= {previous, *(each.old for each in differences)}
         objects = {checkpoint.tree: "", **extra} | {
             each.new: each.path for each in differences if each.new_mode not in (ABSENT, SUBMODULE)

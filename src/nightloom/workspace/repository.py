@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,7 +48,10 @@ class Repository:
         self.source = source
         self.path = folder / "git"
         self.stop = stop
-        self.git = Git.isolated(folder).using(GIT_DIR=self.path)
+        # git would load the stage's index even to compare two trees.
+        self.git = Git.isolated(folder).using(GIT_DIR=self.path, GIT_INDEX_FILE=self.path / "none")
+        # A checkpoint asks twice: to look for secrets, and to pack.
+        self.differences_with_folders = lru_cache(maxsize=1)(self._compare)
         # A partial clone has only the files of the commits that were checked out.
         depth = ["--depth=1"] if source.is_partial() else []
         self._fetching = [*depth, *self.serving(source.location, "upload-pack")]
@@ -105,8 +109,13 @@ class Repository:
             position += length + 1
         return contents
 
-    def differences(self, old: str, new: str, *options: str) -> list[Difference]:
-        fields = self.git.fields("diff-tree", "-r", "-z", *options, old, new) if old != new else []
+    def differences(self, old: str, new: str) -> list[Difference]:
+        """The files that differ between two trees or commits, given by id."""
+        found = self.differences_with_folders(old, new)
+        return [each for each in found if TREE not in (each.old_mode, each.new_mode)]
+
+    def _compare(self, old: str, new: str) -> list[Difference]:
+        fields = self.git.fields("diff-tree", "-r", "-t", "-z", old, new) if old != new else []
         return [
             Difference(path, *summary[1:].split()[:4])
             for summary, path in zip(fields[::2], fields[1::2], strict=True)

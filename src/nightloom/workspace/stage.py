@@ -48,7 +48,7 @@ class Stage:
         screen: SecretScreen,
         ignored: Iterable[str],
     ) -> None:
-        git = repository.git.using(GIT_WORK_TREE=root)
+        git = repository.git.using(GIT_WORK_TREE=root, GIT_INDEX_FILE=repository.path / "index")
         self.git = replace(git, folder=root, settings=_SETTINGS)
         self.litter = Litter(root, repository.path / "info/exclude", [*ignored, *CACHES])
         self.tree = tree
