@@ -177,6 +177,18 @@ def test_a_check_whose_program_is_missing_costs_nothing(run):
     assert "needs no-such-runner" in done.json["message"]
 
 
+def test_a_check_that_lacks_a_declared_python_package_costs_nothing(run, repo):
+    commit_files(repo, {"requirements.txt": "Absent>=2\n", "t.py": "import absent\n"})
+    done = run([FIX, DONE], verify="python3 t.py")
+    assert (done.outcome, done.requests) == ("setup-failed", [])
+    assert "--set setup='pip install -r requirements.txt'" in done.json["message"]
+
+
+def test_a_missing_module_that_nothing_declares_is_the_models_to_write(run, repo):
+    commit_files(repo, {"requirements.txt": "django-rates\n", "t.py": "import rates\n"})
+    assert run([bash("touch rates.py"), DONE], verify="python3 t.py").outcome == "verified"
+
+
 def test_a_session_whose_change_broke_setup_can_go_on(run, cli):
     script = [bash("touch broken"), DONE, bash("cp built app.py; rm broken"), DONE]
     done = run(script, setup="test ! -e broken && echo RATE = 2 > built", verify=CHECK, attempts=1)

@@ -133,6 +133,15 @@ def test_the_environment_of_the_project_comes_before_nightloom_s(bench, monkeypa
     assert bench.output("pytest", trusted=True) == bench.output("pytest") == after_setup
 
 
+def test_a_python_of_the_users_with_pytest_comes_before_nightloom_s(bench, monkeypatch):
+    for name in ("pytest", "python3"):
+        put(bench.root / "python/bin" / name, "echo theirs").chmod(0o755)
+    path = [Path(sys.executable).parent, bench.root / "python/bin", os.defpath]
+    monkeypatch.setenv("PATH", os.pathsep.join(map(str, path)))
+    monkeypatch.setenv("UV", "uv")
+    assert bench.output("pytest; python3").split() == ["theirs", "theirs"]
+
+
 def test_the_checkout_and_the_token_in_its_remote_are_hidden(bench):
     checkout = make_repo(bench.root / "checkout", {"a": "", ".env": "marker"})
     put(checkout / ".git/config", "marker")

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from nightloom.agent.checks import require_programs, run_check, run_checks, run_setup
+from nightloom.agent.checks import run_check, run_checks, run_setup
+from nightloom.agent.prerequisites import require_installed
 from nightloom.agent.session import Session
 from nightloom.agent.standing import reason_not_to_work
 from nightloom.agent.steps import Finish, next_step
@@ -109,7 +110,7 @@ def _take_baseline(session: Session) -> Baseline:
     checks = run_checks(session, job.checks, workspace.path)
     session.shell.stop_background()
     if not job.setup:
-        require_programs(checks)
+        require_installed(checks, workspace)
     litter += workspace.set_aside_litter(after_failure=not all(run.passed for run in checks))
     return Baseline(checks=checks, litter=tuple(dict.fromkeys(litter)))
 

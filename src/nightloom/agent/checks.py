@@ -1,17 +1,13 @@
 """The job's own commands, and the verdict that they give."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from nightloom.agent.session import Session
 from nightloom.context.request import output_limit_chars
-from nightloom.errors import SetupFailed
 from nightloom.session.entries.lifecycle import CheckRun, Verdict
 from nightloom.session.excerpts import head_and_tail
 from nightloom.workspace.rules import broken_rules
-
-_NOT_FOUND = re.compile(r"^(?:ba)?sh: (?:[\w ]+: )?([\w.+-]+): (?:command )?not found$", re.M)
 
 
 def judge(session: Session) -> Verdict:
@@ -40,16 +36,6 @@ def run_setup(session: Session, folder: Path) -> CheckRun | None:
     """The first command that failed, if any."""
     runs = (run_check(session, command, folder) for command in session.job.setup)
     return next((run for run in runs if not run.passed), None)
-
-
-def require_programs(checks: Iterable[CheckRun]) -> None:
-    """No patch can install a program, so the model would be paid to fail."""
-    for check in checks:
-        if check.exit_code == 127 and (missing := _NOT_FOUND.search(check.output)):
-            raise SetupFailed(
-                f"The check `{check.command}` needs {missing[1]}, which a fresh checkout lacks: "
-                "install it with `setup`, as in --set setup='npm ci', or put it on PATH."
-            )
 
 
 def run_checks(session: Session, commands: Iterable[str], folder: Path) -> tuple[CheckRun, ...]:

@@ -127,9 +127,19 @@ def _project_first(folders: list[Path], cwd: Path, project: Path) -> list[Path]:
     first = active if "UV_RUN_RECURSION_DEPTH" in os.environ else []
     if not active:
         first = [each for each in (project / ".venv", project / "venv") if _works(each)][:1]
+        folders = _own_last(folders)
     if not active or active[0].parent.resolve() == project:
         first = [cwd / ".venv", *first]  # `setup` may be about to make it.
     return list(dict.fromkeys([*(environment / "bin" for environment in first), *folders]))
+
+
+def _own_last(folders: list[Path]) -> list[Path]:
+    """`uv run` and `uvx` put Nightloom's ahead of a Python that the user runs tests with."""
+    others = [each for each in folders if each.parent != Path(sys.prefix)]
+    pytest = shutil.which("pytest", path=os.pathsep.join(map(str, others)))
+    # A version manager has a shim for each program of any version, even one that is not in use.
+    is_theirs = pytest and "/shims/" not in pytest and Path(pytest).with_name("python3").exists()
+    return [*others, *folders] if is_theirs and "UV" in os.environ else folders
 
 
 def _works(virtualenv: Path) -> bool:
