@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from nightloom.config.files import read_text
+from nightloom.config.files import as_text, read_limited, within_limit
 from nightloom.config.slips import explain, lacks_colon, slips_in
 from nightloom.errors import BadInput
 from nightloom.records import Json
@@ -48,11 +48,15 @@ def nested(path: Sequence[str], value: Any) -> Json:
 
 
 def read_document(path: Path) -> Document:
-    reader = _Reader(read_text(path), str(path))
+    return parse_document(read_limited(path), str(path))
+
+
+def parse_document(data: bytes, origin: str) -> Document:
+    reader = _Reader(as_text(within_limit(data, origin), origin), origin)
     values = reader.read()
     if not isinstance(values, dict | None):
-        raise BadInput(f"{path} does not hold settings: write lines such as `task: Fix the bug`.")
-    return Document(str(path), values or {}, reader.lines)
+        raise BadInput(f"{origin} does not hold settings: write `key: value` on each line.")
+    return Document(origin, values or {}, reader.lines)
 
 
 def read_value(text: str, origin: str) -> Any:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from nightloom.agent.beginning import begin_session
 from nightloom.agent.standing import reason_to_leave_alone
 from nightloom.agent.steps import Finish
-from nightloom.config.document import Document, read_value
-from nightloom.config.files import MAX_BYTES
+from nightloom.config.document import Document, parse_document
 from nightloom.config.job import Job
 from nightloom.config.loading import job_from, settings_of
 from nightloom.errors import BadInput
@@ -88,13 +87,8 @@ def _base_branch_job(forge: Forge, pull: PullRequest, asked: Job) -> Document:
     data = forge.read_file(pull.base, asked.fix.file)
     if data is None and "file" in asked.fix.model_fields_set:
         raise BadInput(f"There is no {origin}: commit it there, or correct `fix.file`.")
-    if data and len(data) > MAX_BYTES:
-        raise BadInput(f"{origin} is larger than {MAX_BYTES / 1e6:g} MB: make it smaller.")
-    values = read_value((data or b"").decode(errors="replace"), origin) or {}
-    if not isinstance(values, dict):
-        raise BadInput(f"{origin} does not hold settings: write lines such as `verify: pytest`.")
-    job_from([document := Document(origin, values)])
-    if refused := [key for key in values if key not in A_REPOSITORY_MAY_SET]:
+    job_from([document := parse_document(data or b"", origin)])
+    if refused := [key for key in document.values if key not in A_REPOSITORY_MAY_SET]:
         raise BadInput(
             f"{origin} sets `{refused[0]}`, which a repository may not: "
             "give it with --set, in the deployed job or in config.yml."
