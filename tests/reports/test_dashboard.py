@@ -8,7 +8,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter, LogFilter
 from prefect.exceptions import FailedRun
 
-from nightloom.agent import asking
+from nightloom.agent import model_call
 from nightloom.fleet.record import run_result
 from nightloom.flows.session import session_flow
 from nightloom.outcomes import Outcome
@@ -67,7 +67,7 @@ def test_only_an_unexpected_failure_has_a_traceback_and_it_is_masked(run, monkey
     def fault(*_):
         raise KeyError(secret)
 
-    monkeypatch.setattr(asking, "build_request", fault)
+    monkeypatch.setattr(model_call, "build_request", fault)
     broken = run([DONE])
     assert lines_of(refused.session) == [refused.json["message"]]
     [line] = lines_of(broken.session)
