@@ -24,10 +24,6 @@ def file(bench):
         (b"caf\xe9\nb\nc\n", b"caf\xe9\nB\nnew\nc\n"),
         (b"\xc3\xa9 \xff\nb\nc\n", b"\xc3\xa9 \xff\nB\nnew\nc\n"),
         (codecs.BOM_UTF8 + b"b\nc\n", codecs.BOM_UTF8 + b"B\nnew\nc\n"),
-        *(
-            ("\ufeffé\r\nb\r\nc".encode(name), "\ufeffé\r\nB\r\nnew\r\nc".encode(name))
-            for name in ("utf-16-le", "utf-16-be")
-        ),
     ],
 )
 def test_an_edit_keeps_line_endings_encoding_and_mode(call, file, before, after):
@@ -49,11 +45,12 @@ def test_old_text_may_start_at_a_line_end(call, file):
     assert file.read_bytes() == b"a\r\nc\r\n"
 
 
-def test_new_text_follows_latin_1_or_is_refused(call, file):
-    put(file, b"caf\xe9")
-    assert "cannot hold" in call("edit", path="file", old="café", new="€").text
-    call("edit", path="file", old="café", new="thé")
-    assert file.read_bytes() == b"th\xe9"
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-16"])
+def test_a_change_that_would_mix_encodings_is_refused(call, file, encoding):
+    put(file, before := "name = Жук".encode(encoding))
+    assert call("edit", path="file", old="name", new="é").is_error
+    assert call("write", path="file", content="é").is_error
+    assert file.read_bytes() == before
 
 
 def test_an_ambiguous_edit_is_refused_unless_all_is_set(call, file):

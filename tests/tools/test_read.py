@@ -30,10 +30,12 @@ def test_offset_and_limit(call, bench):
     assert call("read", path="short", offset=9).text == "short ends at line 3."
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
-def test_text_is_decoded(call, bench, encoding):
+@pytest.mark.parametrize(
+    ("encoding", "shown"), [("utf-8", "café"), ("utf-8-sig", "café"), ("latin-1", "caf\ufffd")]
+)
+def test_text_is_read_as_utf8(call, bench, encoding, shown):
     put(bench.workspace / "text", "café\n".encode(encoding))
-    assert call("read", path="text").text == "1\tcafé"
+    assert call("read", path="text").text == f"1\t{shown}"
 
 
 def test_a_huge_line_is_masked_and_then_cut(call, bench):
@@ -64,7 +66,7 @@ def test_what_is_not_text_is_named_and_never_waited_for(call, bench):
     put(bench.workspace / "binary", b"\0\1\2")
     assert "pipe, socket or device" in call("read", path="fifo").text
     assert "pipe, socket or device" in call("read", path="/dev/zero").text
-    assert "binary (3 bytes)" in call("read", path="binary").text
+    assert "binary or UTF-16 (3 bytes)" in call("read", path="binary").text
     assert "No such file" in call("read", path="absent").text
 
 

@@ -10,13 +10,13 @@ from nightloom.secrets import MASK
 from nightloom.tools.base import Effect, Tool, ToolContext, ToolError, ToolOutput
 from nightloom.tools.files import (
     LINE_END,
-    Encoding,
     keep_line_ends,
     line_end_near,
     numbered,
     opened_to_change,
     refuse_new_masks,
     replace_content,
+    text_to_change,
 )
 
 MOST_PLACES_NAMED = 10
@@ -40,11 +40,7 @@ def _run(arguments: Arguments, context: ToolContext) -> ToolOutput:
         raise ToolError("Nothing was changed: `old` and `new` are the same, line endings aside.")
     refuse_new_masks(arguments.old, arguments.new)
     with opened_to_change(arguments.path, context) as stream:
-        data = stream.read()
-        encoding = Encoding.of(data)
-        if encoding.is_binary(data):
-            raise ToolError(f"Nothing was changed: {arguments.path} is binary.")
-        text = encoding.decode(data)
+        text = text_to_change(stream, arguments.path, arguments.new)
         spans = _find(text, arguments.old)
         if not spans:
             raise ToolError(
@@ -57,7 +53,7 @@ def _run(arguments: Arguments, context: ToolContext) -> ToolOutput:
                 f"Nothing was changed: `old` occurs more than once, at {places}. "
                 "Include more of the text around it, or set `all`."
             )
-        replace_content(stream, encoding.encode(_replace(text, spans, arguments)))
+        replace_content(stream, _replace(text, spans, arguments))
     return ToolOutput(f"Edited {arguments.path} at {places}.")
 
 
@@ -123,7 +119,7 @@ EDIT = Tool(
     "edit",
     "Replace the text `old` with `new` in a file. `old` must match exactly, indentation included "
     "and without read's line numbers, and only once unless `all` is set: use the shortest text "
-    "that is unique. Line endings and encoding are taken care of. A failed edit changes nothing "
+    "that is unique. Line endings are taken care of. A failed edit changes nothing "
     "and shows the nearest match; a successful one needs no reading back.",
     Arguments,
     _run,

@@ -1,29 +1,21 @@
 """What the file tools share: opening within the sandbox's rules, and text that keeps its bytes."""
 
-import codecs
 import errno
 import os
 import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO
 
 from nightloom.secrets import MASK
 from nightloom.tools.base import ToolContext, ToolError
 
 LARGEST_EDIT_BYTES = 20 << 20
 SAMPLE_BYTES = 8192
-BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 LINE_END = re.compile(r"\r?\n")
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 
 @contextmanager
@@ -52,10 +44,27 @@ def opened_to_change(path: str, context: ToolContext, flags: int = 0) -> Iterato
             yield stream
 
 
-def replace_content(stream: BinaryIO, content: bytes) -> None:
+def is_binary(data: bytes) -> bool:
+    return b"\0" in data[:SAMPLE_BYTES]
+
+
+def text_to_change(stream: BinaryIO, path: str, new: str) -> str:
+    """Bytes that are not UTF-8 come back unchanged from `replace_content`."""
+    if is_binary(data := stream.read()):
+        raise ToolError(f"Nothing was changed: {path} is binary or UTF-16. Change it with bash.")
+    text = data.decode(errors="surrogateescape")
+    if not new.isascii() and _NOT_UTF8.search(text + new):
+        raise ToolError(
+            f"Nothing was changed: {path} or the new text is not UTF-8. "
+            "Keep to ASCII, or use bash and iconv."
+        )
+    return text
+
+
+def replace_content(stream: BinaryIO, text: str) -> None:
     """In place, which keeps the file's mode and links."""
     stream.seek(0)
-    stream.write(content)
+    stream.write(text.encode(errors="surrogateescape"))
     stream.truncate()
 
 
@@ -65,39 +74,6 @@ def refuse_new_masks(before: str, after: str) -> None:
             f"Nothing was changed. {MASK} only stands in for a secret that you cannot see, and "
             "must not be written to a file. Use edit on the text around it."
         )
-
-
-@dataclass(frozen=True)
-class Encoding:
-    name: str
-    mark: bytes = b""
-
-    @classmethod
-    def of(cls, data: bytes) -> Self:
-        """Latin-1 stands for any 8-bit encoding: it gives every byte back unchanged."""
-        for mark, name in BYTE_ORDER_MARKS.items():
-            if data.startswith(mark):
-                return cls(name, mark)
-        has_utf8 = not data.decode(errors="ignore").isascii()
-        return cls("utf-8" if has_utf8 or data.isascii() else "latin-1")
-
-    def is_binary(self, data: bytes) -> bool:
-        return "\0" in data[:SAMPLE_BYTES].decode(self.name, errors="ignore")
-
-    def decode(self, data: bytes) -> str:
-        try:
-            return data[len(self.mark) :].decode(self.name, errors="surrogateescape")
-        except UnicodeError as error:
-            raise ToolError(f"Nothing was changed: the file is not valid {self.name}.") from error
-
-    def encode(self, text: str) -> bytes:
-        try:
-            return self.mark + text.encode(self.name, errors="surrogateescape")
-        except UnicodeEncodeError as error:
-            raise ToolError(
-                f"Nothing was changed: the file is {self.name}, which cannot hold "
-                f"{text[error.start]!a}. Use an escape, or convert the file first."
-            ) from error
 
 
 def keep_line_ends(old: str, new: str, nearby: str) -> str:

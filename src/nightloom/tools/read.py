@@ -14,10 +14,9 @@ from nightloom.secrets import Secrets
 from nightloom.shell.output import MARGIN
 from nightloom.stopping import StopSignal
 from nightloom.tools.base import Effect, Tool, ToolContext, ToolError, ToolOutput
-from nightloom.tools.files import SAMPLE_BYTES, Encoding, numbered, opened
+from nightloom.tools.files import SAMPLE_BYTES, is_binary, numbered, opened
 from nightloom.tools.images import load_image
 
-ENCODING_SAMPLE_BYTES = 1 << 20
 NOTICE_CHARS = 100
 LINE_CHARS = 2000
 CONTEXT_LINES = 120
@@ -35,12 +34,10 @@ def _run(arguments: Arguments, context: ToolContext) -> ToolOutput:
         if stat.S_ISDIR(os.fstat(file).st_mode):
             return _page(_names(file), arguments, context, numbers=False)
         with os.fdopen(file, "rb", closefd=False) as stream:
-            sample = stream.read(ENCODING_SAMPLE_BYTES)
-            encoding = Encoding.of(sample)
-            if encoding.is_binary(sample[:SAMPLE_BYTES]):
+            if is_binary(stream.read(SAMPLE_BYTES)):
                 return _binary(stream, arguments.path, context)
-            stream.seek(len(encoding.mark))
-            text = io.TextIOWrapper(stream, encoding.name, errors="replace", newline="\n")
+            stream.seek(0)
+            text = io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline="\n")
             return _page(_lines(text, context.stop), arguments, context, numbers=True)
 
 
@@ -56,7 +53,7 @@ def _binary(stream: BinaryIO, path: str, context: ToolContext) -> ToolOutput:
     if context.vision and (image := load_image(stream)):
         return ToolOutput(f"{path}, shown at {image.width}x{image.height}.", (image,))
     blind = "" if context.vision else ", and you cannot view images"
-    raise ToolError(f"{path} is binary ({size:,} bytes){blind}. Inspect it with bash.")
+    raise ToolError(f"{path} is binary or UTF-16 ({size:,} bytes){blind}. Inspect it with bash.")
 
 
 def _lines(text: TextIO, stop: StopSignal) -> Iterator[str]:
