@@ -16,9 +16,5 @@ def work_folder() -> Path:
     return home_folder() / "work"
 
 
-def report_file(session_or_run: str) -> Path:
-    return home_folder() / "reports" / f"{session_or_run}.html"
-
-
 def store_location() -> str:
     return os.environ.get("NIGHTLOOM_STORE") or str(home_folder() / "store")

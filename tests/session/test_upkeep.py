@@ -1,4 +1,4 @@
-"""What `gc` leaves behind: nothing of a deleted session, and all of any other."""
+"""What `gc` deletes, and what it leaves."""
 
 import os
 from pathlib import Path
@@ -21,27 +21,13 @@ def age(folder):
         os.utime(path, (0, 0))
 
 
-def test_the_reports_of_deleted_sessions_and_runs_go_with_them(cli, home, tmp_path):
+def test_reports_outlive_their_sessions_and_runs(cli, home):
     ended("old")
     stored.fleet([(Outcome.VERIFIED, "Done.")])
     age(home / "store")
-    ended("new")
-    reports = [Path(cli("report", name).out.strip()) for name in ("old", "night", "new")]
-    cli("report", "old", "--output", saved := tmp_path / "old.html")
-    assert cli("gc", "--dry-run").out.startswith("old\nnight\n")
+    reports = [Path(cli("report", name).out.strip()) for name in ("old", "night")]
+    assert cli("gc").out.startswith("old\nnight\n")
     assert all(report.exists() for report in reports)
-    assert cli("gc").code == 0
-    assert [path.exists() for path in (*reports, saved)] == [False, False, True, True]
-
-
-def test_a_report_that_cannot_be_deleted_is_named_and_the_next_gc_finishes(cli, home):
-    ended("old")
-    age(home / "store")
-    (in_the_way := home / "reports/old.html").mkdir(parents=True)
-    done = cli("gc")
-    assert (done.code, f"Cannot delete {in_the_way}" in done.err) == (4, True)
-    in_the_way.rmdir()
-    assert "Deleted 1 session," in cli("gc").out
 
 
 def test_a_gc_that_died_after_its_claim_is_finished_by_the_next(cli, home):

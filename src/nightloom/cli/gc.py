@@ -16,9 +16,7 @@ def gc(
     days: Annotated[float, Parameter(validator=validators.Number(gte=0))] = 30,
     dry_run: bool = False,
 ) -> None:
-    """Delete old sessions and runs, their reports, and the working folders of killed runs.
-
-    Running sessions stay, and so do reports that were written with `--output`.
+    """Delete old sessions and runs, and the working folders of killed runs. Running sessions stay.
 
     Parameters
     ----------

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from nightloom.errors import BadInput
 from nightloom.fleet.record import run_result
-from nightloom.home import report_file
+from nightloom.home import home_folder
 from nightloom.reports.pages import fleet_page, session_page
 from nightloom.session.log import SessionLog
 from nightloom.store import open_store
@@ -27,8 +27,7 @@ def report(
     session_or_run
         A session's id, from `nightloom list`, or that of a run over several repositories.
     output
-        The file to write, or - for stdout. The default is in `reports` in Nightloom's home,
-        where `nightloom gc` deletes it with its session or run.
+        The file to write, or - for stdout. The default is in `reports` in Nightloom's home.
     """
     store = open_store()
     fleet = run_result(store, session_or_run)
@@ -39,7 +38,8 @@ def report(
     if output == "-":
         sys.stdout.buffer.write(data)
         return
-    path = Path(output).expanduser() if output else report_file(session_or_run)
+    in_home = home_folder() / "reports" / f"{session_or_run}.html"
+    path = Path(output).expanduser() if output else in_home
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if not output:

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from nightloom.fleet.keys import RUNS, RunKeys
 from nightloom.fleet.record import find_run
 from nightloom.session.keys import STATUSES, SessionKeys
-from nightloom.session.upkeep import SECONDS_A_DAY, delete_report
+from nightloom.session.upkeep import SECONDS_A_DAY
 from nightloom.store import Store
 from nightloom.store.base import StoredObject
 
@@ -27,7 +27,6 @@ def collect_runs(store: Store, days: float, *, dry_run: bool = False) -> Iterato
         if record and any(SessionKeys(each.session).status in kept for each in record.members):
             continue
         if not dry_run:
-            delete_report(run)
             store.delete([RunKeys(run).record])
             store.delete(item.key for item in objects)
         yield run, sum(item.size for item in objects)

@@ -12,8 +12,7 @@ BUNDLE_SIZE = 128
 
 class SessionKeys:
     def __init__(self, session: str) -> None:
-        self.session = checked_name(session, "session")
-        self.folder = f"{SESSIONS}/{session}"
+        self.folder = f"{SESSIONS}/{checked_name(session, 'session')}"
         self.entries = f"{self.folder}/log"
         self.bundles = f"{self.folder}/bundles"
         self.inbox = f"{self.folder}/inbox"

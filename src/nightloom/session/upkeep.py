@@ -4,8 +4,6 @@ import socket
 import time
 from collections.abc import Iterator
 
-from nightloom.errors import NightloomError
-from nightloom.home import report_file
 from nightloom.session import codec
 from nightloom.session.entries.lifecycle import COLLECTOR, Claim
 from nightloom.session.keys import STATUSES, SessionKeys, number_in
@@ -32,22 +30,11 @@ def collect(store: Store, days: float, *, dry_run: bool = False) -> Iterator[tup
             yield status.session, sum(item.size for item in objects)
 
 
-def delete_report(session_or_run: str) -> None:
-    """Call it before deleting from the store, so that a collection that fails is taken up again."""
-    try:
-        report_file(session_or_run).unlink(missing_ok=True)
-    except OSError as error:
-        raise NightloomError(
-            f"Cannot delete {error.filename} ({error.strerror}): delete it, and run `gc` again."
-        ) from error
-
-
 def _delete(store: Store, keys: SessionKeys, last: int, doomed: list[str]) -> bool:
     """Claim the session like any writer. If a resume appends first, the session stays."""
     fence = Claim(id=last + 1, writer=COLLECTOR, host=socket.gethostname())
     if not store.create(keys.entry(fence.id), codec.encode(fence)):
         return False
-    delete_report(keys.session)
     # The name stays taken, and the fence stands, until all else is gone.
     store.delete(key for key in doomed if key != keys.entry(1))
     for key in (keys.entry(1), keys.entry(fence.id), keys.status):
