@@ -87,3 +87,13 @@ def test_a_link_to_a_locked_folder_is_stored_as_a_link(bench):
     assert bench.step(workspace, f"rm -r pkg; ln -s {outside} pkg").withheld == ()
     assert bench.changed(workspace) == ["pkg", "pkg/c.py", "pkg/in/d.py"]
     assert outside.stat().st_ctime_ns == before
+
+
+@unprivileged
+def test_removing_a_clean_copy_leaves_what_it_links_to_alone(bench):
+    repo = bench.repo(FILES)
+    before = mode_of(repo / "a.py")
+    with bench.clone(repo).clean_copy() as copy:
+        bench.shell(copy, f"mkdir d; ln -s {repo}/a.py d/link; chmod 500 d")
+    assert mode_of(repo / "a.py") == before
+    assert not copy.exists()

@@ -14,8 +14,9 @@ from nightloom.errors import BadInput, Cancelled
 from nightloom.stopping import StopSignal
 from nightloom.workspace import credentials
 from nightloom.workspace.branch import commit_result, push_branch
+from nightloom.workspace.credentials import remembered_secrets
 from nightloom.workspace.rules import broken_rules
-from nightloom.workspace.source import Source, remembered_secrets
+from nightloom.workspace.source import Source
 from tests.support.repos import commit_files, git, make_repo
 
 TOKEN = "marker-token-91c4e7d2b6a85f03"

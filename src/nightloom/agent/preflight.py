@@ -10,7 +10,7 @@ from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.model import Model
 from nightloom.records import Json
 from nightloom.secrets import Secrets
-from nightloom.workspace.source import remembered_secrets
+from nightloom.workspace.credentials import remembered_secrets
 
 
 def require_usable(job: Job, name: str | None = None) -> Model:

@@ -13,8 +13,8 @@ from nightloom.forge.github import GitHub
 from nightloom.forge.gitlab import GitLab
 from nightloom.forge.servers import Server, find_server, known_servers
 from nightloom.stopping import StopSignal
-from nightloom.workspace.credentials import login_for
-from nightloom.workspace.source import Source, remember_credentials
+from nightloom.workspace.credentials import login_for, remember_credentials
+from nightloom.workspace.source import Source
 
 KINDS: dict[ForgeKind, type[Forge]] = {
     "github": GitHub,

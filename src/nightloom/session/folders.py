@@ -21,7 +21,7 @@ def working_folder(session: str) -> Iterator[Path]:
         folder = work_folder() / f"{session}.{number}"
         with _locked(folder) as is_ours:
             if is_ours:
-                _remove(folder / "attempt")
+                remove_folder(folder / "attempt")
                 (folder / "attempt").mkdir()
                 yield folder / "attempt"
                 return
@@ -52,11 +52,11 @@ def _locked(folder: Path) -> Iterator[bool]:
         try:
             yield True
         finally:
-            _remove(folder / "attempt")
+            remove_folder(folder / "attempt")
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _remove(folder: Path) -> None:
+def remove_folder(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     # What is left is in folders without write permission, such as Go's module cache.
     for path in folder.rglob("*"):

@@ -7,13 +7,13 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from nightloom.config.job import SandboxSettings
 from nightloom.errors import NightloomError
 from nightloom.secrets import Secrets
+from nightloom.session.folders import remove_folder
 from nightloom.shell.credentials import credential_paths
 from nightloom.shell.environment import (
     furnish,
@@ -62,12 +62,7 @@ class _Place:
         for keeper, _ in self.keepers.values():
             keeper.close()
         os.close(self.handle)
-        for parent, folders, _ in os.walk(self.private):
-            for folder in (Path(parent, name) for name in folders):
-                with suppress(OSError):
-                    if not folder.is_symlink():
-                        folder.chmod(0o700)  # Go, for one, makes its cache read-only.
-        shutil.rmtree(self.private, ignore_errors=True)
+        remove_folder(self.private)
 
 
 class Shell:

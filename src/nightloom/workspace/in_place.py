@@ -14,7 +14,7 @@ from nightloom.workspace.commits import read_small_file
 from nightloom.workspace.git import Git, joined
 from nightloom.workspace.litter import literal_pattern
 from nightloom.workspace.repository import Repository
-from nightloom.workspace.source import printable
+from nightloom.workspace.source import storable
 from nightloom.workspace.stage import Stage
 
 
@@ -92,7 +92,7 @@ def catch_up(repository: Repository, stage: Stage, earlier: Sequence[str], lates
         clashes += _blockers([each.path for each in behind if each.leaves_blob], unknown)
         if clashes:
             raise BadInput(
-                f"{printable(clashes[0])} has changes that the session does not know, and resuming "
+                f"{storable(clashes[0])} has changes that the session does not know, and resuming "
                 "would overwrite them: stash them, or resume in a fresh checkout."
             )
         stage.git.run("read-tree", "-m", "-u", found, repository.tree_with(found, behind))

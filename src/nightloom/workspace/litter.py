@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from pathspec import GitIgnoreSpec
 
 from nightloom.workspace.permissions import is_locked
-from nightloom.workspace.source import printable
+from nightloom.workspace.source import storable
 
 CACHES = (
     *("__pycache__/", "*.py[co]", "*.egg-info/", ".eggs/", ".venv", ".tox/", ".nox/"),
@@ -47,7 +47,7 @@ class Litter:
 
     def add_created(self, paths: Iterable[str]) -> None:
         """Folders end in a slash."""
-        new = {printable(path) for path in paths} - self._created
+        new = {storable(path) for path in paths} - self._created
         self._created |= new
         self._exclude(literal_pattern(path) for path in sorted(new) if path.endswith("/"))
 
@@ -75,7 +75,7 @@ class Litter:
             self._rewritten.pop(path, None)
 
     def covers_untracked(self, path: str) -> bool:
-        name = printable(path)
+        name = storable(path)
         folders = (f"{folder}/" for folder in PurePosixPath(name).parents)
         return name in self._created or not self._created.isdisjoint(folders)
 

@@ -6,14 +6,8 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from nightloom.errors import BadInput
-from nightloom.workspace.credentials import (
-    remember_credentials,
-    remembered_secrets,
-    take_credentials,
-)
+from nightloom.workspace.credentials import take_credentials
 from nightloom.workspace.git import Git, GitError
-
-__all__ = ["Source", "remember_credentials", "remembered_secrets"]
 
 _SCHEMES = ("https", "http", "ssh", "git", "file")
 _SCP_STYLE = re.compile(r"(?:\w[\w.+-]*@)?(?P<host>\w[\w.-]*):(?!:|//)(?P<path>[^@]+)")
@@ -76,10 +70,10 @@ class Source:
         if not self.is_local or git.text("rev-parse", "--is-bare-repository") == "true":
             return ()
         lines = git.fields("status", "--porcelain", "-z", "--no-renames", "-unormal")
-        return tuple(dict.fromkeys(printable(line[3:]) for line in lines))
+        return tuple(dict.fromkeys(storable(line[3:]) for line in lines))
 
 
-def printable(path: str) -> str:
+def storable(path: str) -> str:
     """A file name that need not be UTF-8, in a form that can be stored and shown."""
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
@@ -130,4 +124,4 @@ def _identity(url: str) -> str:
 
 
 def _label(location: str) -> str:
-    return printable(location.rpartition("/")[2].removesuffix(".git").lstrip(".")) or "repository"
+    return storable(location.rpartition("/")[2].removesuffix(".git").lstrip(".")) or "repository"

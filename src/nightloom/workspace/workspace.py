@@ -14,8 +14,10 @@ from nightloom.errors import BadInput
 from nightloom.secrets import Secrets
 from nightloom.session.entries.base import Checkpoint
 from nightloom.session.entries.lifecycle import FileChange
+from nightloom.session.folders import remove_folder
 from nightloom.stopping import StopSignal
 from nightloom.workspace.commits import ModelCommits
+from nightloom.workspace.credentials import remembered_secrets
 from nightloom.workspace.git import Git
 from nightloom.workspace.in_place import (
     accept_conversions,
@@ -29,7 +31,7 @@ from nightloom.workspace.instructions import find_instructions
 from nightloom.workspace.packs import Packer, PutBlob, ReadBlob
 from nightloom.workspace.repository import ABSENT, Difference, Repository
 from nightloom.workspace.screening import SecretScreen
-from nightloom.workspace.source import Source, printable, remembered_secrets
+from nightloom.workspace.source import Source, storable
 from nightloom.workspace.stage import Stage
 from nightloom.workspace.submodules import changes_in_submodules
 
@@ -152,7 +154,7 @@ class Workspace:
                 self._stage.put_back(fixes)
             paths = self._set_aside(None)
             self._stage.litter.forget(fixes)
-            return tuple(sorted(set(paths) - set(map(printable, fixes))))
+            return tuple(sorted(set(paths) - set(map(storable, fixes))))
 
     def ignore_litter(self, paths: Sequence[str]) -> None:
         """Call on resume, after `restore` and `setup`, with what `set_aside_litter` returned."""
@@ -222,7 +224,7 @@ class Workspace:
 
     def shown(self, text: str) -> str:
         """Text with file names in it, fit to be stored."""
-        return self._secrets.mask(printable(text))
+        return self._secrets.mask(storable(text))
 
     def differences(self) -> list[Difference]:
         return self.repository.differences(self.origin, self.tree)
@@ -243,12 +245,12 @@ class Workspace:
             yield self.path
             return
         commit = self.repository.commit(self.tree, self.base, "The change under test\n")
-        with tempfile.TemporaryDirectory(
-            prefix="check-", dir=self.repository.path.parent, ignore_cleanup_errors=True
-        ) as folder:
-            copy = Path(folder) / self.path.name
-            self.repository.check_out(copy, commit, self.branch)
-            yield copy
+        folder = Path(tempfile.mkdtemp(prefix="check-", dir=self.repository.path.parent))
+        try:
+            self.repository.check_out(folder / self.path.name, commit, self.branch)
+            yield folder / self.path.name
+        finally:
+            remove_folder(folder)  # TemporaryDirectory follows links before Python 3.11.8.
 
     def export(self, folder: Path) -> None:
         """A checkout that stands alone, with the model's commits and its uncommitted files."""
@@ -260,7 +262,7 @@ class Workspace:
 
     def _set_aside(self, only: Sequence[str] | None) -> tuple[str, ...]:
         self._submodule_litter = self._submodule_changes()
-        paths = tuple(map(printable, self._stage.set_aside(only)))
+        paths = tuple(map(storable, self._stage.set_aside(only)))
         if not self.is_in_place:
             self._stage.litter.hide_from_checkout()
         return paths
@@ -274,4 +276,4 @@ def _file_change(difference: Difference, numstat: str) -> FileChange:
     status: Literal["added", "modified", "deleted"] = "modified"
     if ABSENT in (difference.old_mode, difference.new_mode):
         status = "added" if difference.old_mode == ABSENT else "deleted"
-    return FileChange(path=printable(difference.path), status=status, added=added, removed=removed)
+    return FileChange(path=storable(difference.path), status=status, added=added, removed=removed)
