@@ -97,3 +97,11 @@ def test_removing_a_clean_copy_leaves_what_it_links_to_alone(bench):
         bench.shell(copy, f"mkdir d; ln -s {repo}/a.py d/link; chmod 500 d")
     assert mode_of(repo / "a.py") == before
     assert not copy.exists()
+
+
+@unprivileged
+def test_a_locked_file_of_git_itself_is_not_taken_for_one_in_the_checkout(bench):
+    workspace = bench.clone(bench.repo(FILES))
+    (workspace.repository.path / "info/attributes").touch(mode=0)
+    bench.shell(workspace.path, "touch a.py")
+    assert workspace.set_aside_litter() == ()

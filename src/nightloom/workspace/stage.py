@@ -24,8 +24,8 @@ _TRACKED_BUT_IGNORED = ("ls-files", "-zci", "--exclude-per-directory=.gitignore"
 _UNTRACKED, _MODIFIED, _DELETED, _UNCHANGED = "?", "M", "D", " "
 # git passes over what it may not read with a warning, and still succeeds.
 _DENIED = re.compile(
-    r"^(?:warning: (?:could not open directory|unable to access) '([^/](?s:.)*?)'|([^/].*))"
-    r": Permission denied$",
+    r"^(?:warning: (?:could not open directory|unable to access) '([^/](?s:.)*?)'"
+    r"|(?!warning: |/)(.+)): Permission denied$",
     re.MULTILINE,
 )
 _RETRIES = 8
