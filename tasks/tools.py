@@ -1,6 +1,6 @@
 """The task that starts a job's MCP servers and loads its Python tools."""
 
-from nightloom.agent.equipping import equip
+from nightloom.agent.added_tools import equip
 from nightloom.agent.session import Session
 from nightloom.agent.steps import Finish, next_step
 from nightloom.tasks.options import session_task

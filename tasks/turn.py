@@ -1,8 +1,8 @@
 """The model call and the tool calls of a turn."""
 
-from nightloom.agent.calling import answer_next_call
 from nightloom.agent.model_call import ask_for_turn
 from nightloom.agent.session import Session
+from nightloom.agent.tool_call import answer_next_call
 from nightloom.providers.messages import calls_of, text_of
 from nightloom.session.excerpts import label, one_line
 from nightloom.session.progress import Progress

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from nightloom.agent.calling import answer_next_call
 from nightloom.agent.checks import judge
+from nightloom.agent.tool_call import answer_next_call
 from nightloom.config.loading import load_job
 from nightloom.fleet.jobs import save_deployed_job
 from nightloom.flows.ci_fix import ci_fix_flow

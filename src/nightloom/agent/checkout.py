@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from nightloom.agent.checks import run_check, run_checks, run_setup
+from nightloom.agent.destination import reason_not_to_work
 from nightloom.agent.prerequisites import require_installed
 from nightloom.agent.session import Session
-from nightloom.agent.standing import reason_not_to_work
 from nightloom.agent.steps import Finish, next_step
 from nightloom.config.job import SandboxSettings
 from nightloom.errors import NightloomError, SetupFailed

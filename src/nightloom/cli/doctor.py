@@ -10,8 +10,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from nightloom.agent.added_tools import equip
 from nightloom.agent.checkout import prepare_checkout
-from nightloom.agent.equipping import equip
 from nightloom.agent.preflight import require_usable, secrets_for
 from nightloom.agent.session import Session
 from nightloom.cli.options import AsJson, Assignments

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from nightloom.agent.destination import destination_of, forge_of
 from nightloom.agent.session import Session
-from nightloom.agent.standing import forge_of, standing_of
 from nightloom.agent.steps import Finish, next_step
 from nightloom.errors import NightloomError
 from nightloom.outcomes import Outcome
@@ -54,7 +54,7 @@ def _author_watch(session: Session) -> Callable[[], None]:
             return
         objection = None
         with suppress(NightloomError), forge_of(session) as forge:
-            objection = standing_of(session, forge).objection
+            objection = destination_of(session, forge).objection
         looked_at = time.monotonic()
         session.stop.check()
         if objection:
@@ -66,19 +66,22 @@ def _author_watch(session: Session) -> Callable[[], None]:
 def push_fix(session: Session, finish: Finish) -> Finish:
     commit, git = commit_of(session, SUBJECT), session.workspace.repository.git
     with forge_of(session) as forge:
-        standing = standing_of(session, forge)
-        assert standing.pull
+        destination = destination_of(session, forge)
+        assert destination.pull
         # After a crash, the author may have built on a fix that was pushed.
-        if not standing.tip or git.ask("merge-base", "--is-ancestor", commit, standing.tip) is None:
-            if standing.objection:
-                return standing.objection
+        if (
+            not destination.tip
+            or git.ask("merge-base", "--is-ancestor", commit, destination.tip) is None
+        ):
+            if destination.objection:
+                return destination.objection
             try:
-                push(session, forge, standing, commit)
+                push(session, forge, destination, commit)
             except BranchInUse:
-                if objection := standing_of(session, forge).objection:
+                if objection := destination_of(session, forge).objection:
                     return objection
                 raise
-        return published(finish, standing.branch, standing.pull.url)
+        return published(finish, destination.branch, destination.pull.url)
 
 
 def report_fix(session: Session, finish: Finish) -> Finish:

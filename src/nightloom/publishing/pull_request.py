@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from nightloom.agent.destination import Destination, base_branch, destination_of, forge_of, job_name
 from nightloom.agent.session import Session
-from nightloom.agent.standing import Standing, base_branch, forge_of, job_name, standing_of
 from nightloom.agent.steps import Finish
 from nightloom.figures import duration
 from nightloom.forge.base import Forge, Proposal
@@ -17,20 +17,22 @@ FOOTER = "Close this, and the job will not ask again. Push to its branch, and th
 def open_pull_request(session: Session, finish: Finish) -> Finish:
     commit = commit_of(session, title_of(session))
     with forge_of(session) as forge:
-        standing = standing_of(session, forge)
-        if _needs_a_new_one(standing, commit) and _wait_for_a_turn(session):
-            standing = standing_of(session, forge)
+        destination = destination_of(session, forge)
+        if _needs_a_new_one(destination, commit) and _wait_for_a_turn(session):
+            destination = destination_of(session, forge)
         try:
-            return standing.objection or _propose(session, forge, standing, commit, finish)
+            return destination.objection or _propose(session, forge, destination, commit, finish)
         except BranchInUse:
-            if objection := standing_of(session, forge).objection:
+            if objection := destination_of(session, forge).objection:
                 return objection
             raise
 
 
-def _needs_a_new_one(standing: Standing, commit: str) -> bool:
-    pull = standing.pull
-    return not standing.objection and (not pull or (pull.state == "merged" and pull.head != commit))
+def _needs_a_new_one(destination: Destination, commit: str) -> bool:
+    pull = destination.pull
+    return not destination.objection and (
+        not pull or (pull.state == "merged" and pull.head != commit)
+    )
 
 
 def _wait_for_a_turn(session: Session) -> bool:
@@ -45,15 +47,15 @@ def _wait(session: Session, seconds: float) -> None:
 
 
 def _propose(
-    session: Session, forge: Forge, standing: Standing, commit: str, finish: Finish
+    session: Session, forge: Forge, destination: Destination, commit: str, finish: Finish
 ) -> Finish:
-    pull, body = standing.pull, f"{receipt_of(session, finish)}\n\n---\n\n{FOOTER}"
-    if pull is None or _needs_a_new_one(standing, commit):
+    pull, body = destination.pull, f"{receipt_of(session, finish)}\n\n---\n\n{FOOTER}"
+    if pull is None or _needs_a_new_one(destination, commit):
         base, draft = base_branch(session, forge), session.job.publish.draft
-        push(session, forge, standing, commit)
-        pull = forge.open(Proposal(standing.branch, base, title_of(session), body, draft))
+        push(session, forge, destination, commit)
+        pull = forge.open(Proposal(destination.branch, base, title_of(session), body, draft))
         session.note(f"opened {pull.url}")
     elif pull.state == "open":
-        push(session, forge, standing, commit)
+        push(session, forge, destination, commit)
         forge.describe(pull.number, body)
-    return published(finish, standing.branch, pull.url)
+    return published(finish, destination.branch, pull.url)

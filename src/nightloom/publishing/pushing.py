@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from nightloom.agent.destination import Destination
 from nightloom.agent.session import Session
-from nightloom.agent.standing import Standing
 from nightloom.agent.steps import Finish
 from nightloom.errors import NightloomError
 from nightloom.forge.base import Forge
@@ -48,12 +48,12 @@ def commit_of(session: Session, subject: str) -> str:
     return commit_result(session.workspace, message, session.log.start.at)
 
 
-def push(session: Session, forge: Forge, standing: Standing, commit: str) -> None:
-    """Only if the branch is still where `standing` saw it."""
-    if standing.tip != commit:
-        session.log.append(Push(branch=standing.branch, commit=commit))
+def push(session: Session, forge: Forge, destination: Destination, commit: str) -> None:
+    """Only if the branch is still where `destination` saw it."""
+    if destination.tip != commit:
+        session.log.append(Push(branch=destination.branch, commit=commit))
         repository = session.workspace.repository
-        move_branch(repository, forge.git_url, standing.branch, standing.tip, commit)
+        move_branch(repository, forge.git_url, destination.branch, destination.tip, commit)
 
 
 def receipt_of(session: Session, finish: Finish) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from nightloom.agent.beginning import begin_session
-from nightloom.agent.standing import reason_to_leave_alone
+from nightloom.agent.destination import reason_to_leave_alone
 from nightloom.agent.steps import Finish
 from nightloom.config.document import Document, parse_document
 from nightloom.config.job import Job

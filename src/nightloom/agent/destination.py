@@ -1,4 +1,4 @@
-"""Where a session stands with its forge: whether its work is wanted, and where it would go."""
+"""The branch and pull request that a patch would go to, and whether it is wanted there."""
 
 import hashlib
 import re
@@ -20,7 +20,7 @@ SLUG_CHARS = 40
 
 
 @dataclass(frozen=True)
-class Standing:
+class Destination:
     branch: str
     tip: str | None
     pull: PullRequest | None
@@ -44,17 +44,17 @@ def reason_not_to_work(session: Session) -> Finish | None:
     if not job.uses_forge:
         return None
     with session.stop.passed_on_to(session.git_stop), forge_of(session) as forge:
-        standing = standing_of(session, forge)
-        if not standing.objection:
+        destination = destination_of(session, forge)
+        if not destination.objection:
             if not job.fix.target:
                 base_branch(session, forge)
-            _require_right_to_push(session, forge, standing.branch)
-        return standing.objection
+            _require_right_to_push(session, forge, destination.branch)
+        return destination.objection
 
 
-def standing_of(session: Session, forge: Forge) -> Standing:
+def destination_of(session: Session, forge: Forge) -> Destination:
     if target := session.job.fix.target:
-        return _standing_of_fix(session, forge, forge.pull_request(target.number))
+        return _destination_of_fix(session, forge, forge.pull_request(target.number))
     branch, workspace = f"nightloom/{job_name(session)}", session.workspace
     pull = forge.latest_from(branch, _likely_bases(session, forge))
     tip = fetch_tip(workspace.repository, forge.git_url, branch)
@@ -68,7 +68,7 @@ def standing_of(session: Session, forge: Forge) -> Standing:
     elif state == "open" and tip not in _own_commits(session):
         objection = Outcome.ALREADY_OPEN, f"{url} is still open."
     link = None if state == "merged" else url
-    return Standing(branch, tip, pull, objection and Finish(*objection, pull_request=link))
+    return Destination(branch, tip, pull, objection and Finish(*objection, pull_request=link))
 
 
 def job_name(session: Session) -> str:
@@ -101,17 +101,17 @@ def _likely_bases(session: Session, forge: Forge) -> list[str]:
     return list(dict.fromkeys(filter(None, branches)))
 
 
-def _standing_of_fix(session: Session, forge: Forge, pull: PullRequest) -> Standing:
+def _destination_of_fix(session: Session, forge: Forge, pull: PullRequest) -> Destination:
     """Git is asked for the head, because a forge's API can lag behind a push."""
     workspace = session.workspace
     if objection := reason_to_leave_alone(forge, pull):
-        return Standing(pull.branch, None, pull, objection)
+        return Destination(pull.branch, None, pull, objection)
     tip = fetch_tip(workspace.repository, forge.git_url, pull.branch)
     if pull.state == "open" and tip in (workspace.base, *_own_commits(session)):
-        return Standing(pull.branch, tip, pull)
+        return Destination(pull.branch, tip, pull)
     change = f"has moved on from {workspace.base[:12]}" if pull.state == "open" else "is not open"
     message = f"The pull request {change}, so nothing was pushed."
-    return Standing(pull.branch, tip, pull, Finish(Outcome.SUPERSEDED, message, None, pull.url))
+    return Destination(pull.branch, tip, pull, Finish(Outcome.SUPERSEDED, message, None, pull.url))
 
 
 def reason_to_leave_alone(forge: Forge, pull: PullRequest) -> Finish | None:

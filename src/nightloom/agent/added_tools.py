@@ -1,4 +1,4 @@
-"""Giving a session the tools that its job names. Whatever is wrong shows before any spend."""
+"""The MCP servers and Python tools that a job names. Whatever is wrong shows before any spend."""
 
 import fnmatch
 import os
