@@ -102,6 +102,6 @@ def test_removing_a_clean_copy_leaves_what_it_links_to_alone(bench):
 @unprivileged
 def test_a_locked_file_of_git_itself_is_not_taken_for_one_in_the_checkout(bench):
     workspace = bench.clone(bench.repo(FILES))
-    (workspace.repository.path / "info/attributes").touch(mode=0)
+    (workspace.repository.path / "info/attributes").chmod(0)
     bench.shell(workspace.path, "touch a.py")
     assert workspace.set_aside_litter() == ()
