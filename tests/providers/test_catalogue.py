@@ -6,6 +6,7 @@ from nightloom.errors import BadInput
 from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.messages import Usage
 from nightloom.providers.presets import DEFAULT_MODELS, PRESETS
+from tests.providers.helpers import PREAMBLE, sent, user
 
 WINDOW = {"contextWindow": 8000}
 
@@ -163,3 +164,24 @@ def test_every_key_variable_is_listed_for_masking():
 def test_each_family_thinks_in_its_own_way(name, thinking, binds):
     quirks = resolve(name).quirks
     assert (quirks.thinking, quirks.binds_thinking) == (thinking, binds)
+
+
+def first_request(name, **settings):
+    providers = {"azure": {"baseUrl": "https://kimi-lab.example"}}
+    model = resolve(name, models={name: WINDOW}, providers=providers, **settings)
+    return sent(model, [user("Go")], cache_key="session")
+
+
+@pytest.mark.parametrize(
+    "name", ["openai/gpt-6.2-sol", "openai/gpt-6.3-astra", "azure/gpt-6.2-sol"]
+)
+def test_the_system_prompt_leads_the_input_where_instructions_would_follow_it(name):
+    body = first_request(name)
+    assert "instructions" not in body
+    assert [item["role"] for item in body["input"]] == ["developer", "user"]
+    assert body["input"][0]["content"] == [{"type": "input_text", "text": PREAMBLE.system}]
+
+
+def test_earlier_models_get_the_system_prompt_as_instructions():
+    body = first_request("openai/gpt-6.1-sol")
+    assert (body["instructions"], len(body["input"])) == (PREAMBLE.system, 1)

@@ -45,6 +45,8 @@ class Quirks:
     """Chat Completions caches only what `cache_control` marks."""
     cache_breakpoints: bool = False
     """Responses finds a cached prefix only where a request ended or had a breakpoint."""
+    appends_instructions: bool = False
+    """Responses puts `instructions` after the input, where they are never cached."""
     openai_fields: bool = False
     """Takes `prompt_cache_key`, and `max_completion_tokens` in place of `max_tokens`."""
     nested_effort: bool = False

@@ -125,6 +125,7 @@ _TRAITS: tuple[tuple[str, dict[str, Any]], ...] = (
         {"api": "openai-responses"},
     ),
     (rf"{_AT_OPENAI} gpt-(5\.[6-9]|[6-9])", {"cache_breakpoints": True}),
+    (r"[ /]gpt-(6\.[2-9]|[7-9])", {"appends_instructions": True}),
     (r"[ /]gemini-", {"vision": True, "max_tokens": 32_000, "always_thinks": True}),
     (r"[ /]gemini-2\.5", {"thinking": "budget"}),
     (r"[ /]gemini-2\.5-flash", {"always_thinks": False}),

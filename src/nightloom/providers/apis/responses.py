@@ -19,6 +19,7 @@ from nightloom.records import Json
 
 _FRAMES = {
     "user": Frame(b'{"role":"user","content":[', b",", b"]}"),
+    "developer": Frame(),
     "assistant": Frame(),
     "tool": Frame(),
 }
@@ -28,8 +29,6 @@ _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 def encode(model: Model, request: Request, key: str | None) -> HttpRequest:
     fields: Json = {"model": model.id, "stream": True, "store": False}
     fields["max_output_tokens"] = max(request.max_tokens, 16)
-    if request.preamble.system.strip():
-        fields["instructions"] = request.preamble.system
     if request.cache_key:
         fields["prompt_cache_key"] = request.cache_key[-64:]
     if model.quirks.thinking != "none":
@@ -45,6 +44,12 @@ def encode(model: Model, request: Request, key: str | None) -> HttpRequest:
     if model.quirks.cache_breakpoints:
         encoding.add_marks(pieces, request.cache_edges, _BREAKPOINT)
     ordered = encoding.arrange(model, pieces, _encode_message)
+    if (system := request.preamble.system).strip():
+        if model.quirks.appends_instructions:
+            message = {"role": "developer", "content": [_content_part(system)]}
+            ordered.insert(0, Piece("developer", encoding.dump(message)))
+        else:
+            fields["instructions"] = system
     body = encoding.join_body(fields, "input", ordered, _FRAMES)
     return HttpRequest("/responses", encoding.bearer(key), body)
 
