@@ -185,3 +185,18 @@ def test_the_system_prompt_leads_the_input_where_instructions_would_follow_it(na
 def test_earlier_models_get_the_system_prompt_as_instructions():
     body = first_request("openai/gpt-6.1-sol")
     assert (body["instructions"], len(body["input"])) == (PREAMBLE.system, 1)
+
+
+@pytest.mark.parametrize(
+    ("deployment", "is_openai"),
+    [
+        ("gpt-5", True),
+        ("production", True),
+        ("DeepSeek-V4-Pro", False),
+        ("Kimi-K2.5", False),
+        ("Ministral-3B", False),
+    ],
+)
+def test_azure_gets_openai_fields_except_for_the_models_of_others(deployment, is_openai):
+    body = first_request(f"azure/{deployment}")
+    assert ("prompt_cache_key" in body) == ("max_completion_tokens" in body) == is_openai

@@ -21,6 +21,8 @@ class Preset:
     """The provider's id in genai-prices."""
     vision: bool = False
     """Assumed of a model from no known family."""
+    openai_fields: bool = False
+    """Likewise."""
     max_images: int = 90
     max_request_bytes: int = 20_000_000
     quirks: dict[str, Any] = field(default_factory=dict)
@@ -86,8 +88,8 @@ PRESETS = {
         ("AZURE_OPENAI_API_KEY",),
         usual_path="/openai/v1",
         price_list="azure",
+        openai_fields=True,
         max_images=50,
-        quirks={"openai_fields": True},
     ),
     "ollama": _local("OLLAMA", 11434, truncates_silently=True, openai_fields=False),
     "vllm": _local("VLLM", 8000),
@@ -102,6 +104,7 @@ DEFAULT_MODELS = (
 )
 
 _AT_OPENAI = r"[/.]api\.openai\.com\S*"
+_MISTRAL = r"(mi[sx]|mini|magi|dev|code|pix)s?tral"
 
 # Matched against "base URL, space, model id". Every row that matches applies; the later wins.
 _TRAITS: tuple[tuple[str, dict[str, Any]], ...] = (
@@ -111,6 +114,8 @@ _TRAITS: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"claude-opus-4[.-][7-9]\b", {"hides_thinking": True}),
     (r"claude-[a-z]+-[5-9]", {"always_thinks": True, "hides_thinking": True}),
     (r"claude-[a-z]+-(5[.-][1-9]\b|[6-9])", {"binds_thinking": True}),
+    # Azure hosts these too, and refuses OpenAI's fields for them.
+    (rf" \S*(deepseek|kimi|{_MISTRAL})", {"openai_fields": False}),
     (rf"[ /](gpt-\d|o\d)|{_AT_OPENAI}", {"openai_fields": True}),
     (r"[ /]gpt-[34]", {"thinking": "none", "max_tokens": 4096}),
     (r"[ /]gpt-4(o|\.\d)", {"vision": True, "max_tokens": 16_384}),
@@ -131,7 +136,7 @@ _TRAITS: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"[ /]gemini-2\.5-flash", {"always_thinks": False}),
     (r"[ /]gemini-(1|2\.0)", {"thinking": "none", "max_tokens": 8192}),
     (r"deepseek", {"needs_reasoning_content": True}),
-    (r"(mi[sx]|mini|magi|dev|code|pix)s?tral", {"mistral_rules": True}),
+    (_MISTRAL, {"mistral_rules": True}),
     (r"//api\.groq\.com", {"max_images": 5, "max_request_bytes": 4_000_000}),
     (r":11434\b", {"truncates_silently": True}),
 )
@@ -145,6 +150,7 @@ def traits_of(preset: Preset, base_url: str, model_id: str) -> dict[str, Any]:
     traits: dict[str, Any] = {
         "api": preset.api,
         "vision": preset.vision,
+        "openai_fields": preset.openai_fields,
         "max_tokens": 8192,
         "max_images": preset.max_images,
         "max_request_bytes": preset.max_request_bytes,
