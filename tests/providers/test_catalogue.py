@@ -3,6 +3,7 @@ import pytest
 
 from nightloom.config.job import Job
 from nightloom.errors import BadInput
+from nightloom.providers.apis.encoding import effort_word
 from nightloom.providers.catalogue import Catalogue
 from nightloom.providers.messages import Usage
 from nightloom.providers.presets import DEFAULT_MODELS, PRESETS
@@ -200,3 +201,20 @@ def test_earlier_models_get_the_system_prompt_as_instructions():
 def test_azure_gets_openai_fields_except_for_the_models_of_others(deployment, is_openai):
     body = first_request(f"azure/{deployment}")
     assert ("prompt_cache_key" in body) == ("max_completion_tokens" in body) == is_openai
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("openai/gpt-5.4", "none low medium high"),
+        ("openai/gpt-5.4-pro", "medium medium medium high"),
+        ("openai/gpt-5-pro", "high high high high"),
+        ("vllm/openai/gpt-oss-20b", "low low medium high"),
+        ("gemini/gemini-3-pro-preview", "low low high high"),
+        ("gemini/gemini-3.1-pro-preview", "low low medium high"),
+    ],
+)
+def test_an_effort_that_a_model_refuses_is_raised_to_the_next(name, words):
+    efforts = ("off", "low", "medium", "high")
+    models = [resolve(name, models={name: WINDOW}, thinking=effort) for effort in efforts]
+    assert [effort_word(model) for model in models] == words.split()

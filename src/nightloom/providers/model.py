@@ -37,6 +37,8 @@ class Quirks:
     """How reasoning is asked for: not at all, by a number of tokens, or by a word."""
     always_thinks: bool = False
     """Reasoning cannot be switched off, so `off` means the lowest effort."""
+    raised_efforts: tuple[tuple[Effort, Effort], ...] = ()
+    """Efforts that the model refuses, each with the one to ask for in its place."""
     hides_thinking: bool = False
     """The stream is silent while the model thinks, unless a summary is asked for."""
     binds_thinking: bool = False

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from nightloom.config.models import Effort
 from nightloom.providers.messages import (
     AssistantMessage,
     Image,
@@ -89,11 +90,12 @@ def tool_name(name: str) -> str:
 
 
 def effort_word(model: Model) -> str | None:
-    if model.quirks.thinking == "none":
+    if model.quirks.thinking == "none" or model.effort is None:
         return None
-    if model.effort == "off":
-        return "low" if model.quirks.always_thinks else "none"
-    return model.effort
+    if model.effort == "off" and not model.quirks.always_thinks:
+        return "none"
+    effort: Effort = "low" if model.effort == "off" else model.effort
+    return dict(model.quirks.raised_efforts).get(effort, effort)
 
 
 def user_content(message: UserMessage) -> list[str | Image]:
