@@ -202,6 +202,18 @@ def test_a_refused_signature_is_final_when_none_was_sent(serve, client):
     assert not failure_of(client, model_for("anthropic", url=url)).retryable
 
 
+def test_a_model_that_cannot_think_is_asked_again_without_an_effort(play, client):
+    _, model = play("openai", [say("Hi.")], models={"small": ScriptedModel(thinks=False)})
+    model = replace(model, effort="medium")
+    assert failure_of(client, model).retryable
+    assert text_of(client.complete(model, HELLO).parts) == "Hi."
+
+
+def test_a_refused_effort_is_final_when_none_was_sent(serve, client):
+    url, _ = serve(b'{"error": {"message": "small does not support thinking"}}', 400)
+    assert not failure_of(client, model_for("openai", url=url)).retryable
+
+
 def test_one_connection_serves_every_turn_and_keeps_the_query(serve, client):
     url, seen = serve(sse(chunk("stop", content="Hi.")))
     model = model_for("openai", url=f"{url}/v1?api-version=preview")

@@ -35,6 +35,7 @@ class ModelClient:
         self._spare: list[Connection] = []
         self._without_reasoning: WeakKeyDictionary[Message, Message] = WeakKeyDictionary()
         self._wants_reasoning_content: set[str] = set()
+        self._cannot_think: set[str] = set()
 
     def complete(self, model: Model, request: Request) -> Completion:
         """Raises `ProviderError`, or the stop signal's reason. Threads may share a client."""
@@ -43,6 +44,8 @@ class ModelClient:
             request = replace(request, messages=tuple(stripped.get(m, m) for m in request.messages))
         if model.name in self._wants_reasoning_content:
             model = replace(model, quirks=replace(model.quirks, needs_reasoning_content=True))
+        if model.name in self._cannot_think:
+            model = replace(model, effort=None)
         encoded = ENCODERS[model.api](model, request, model.read_key())
         exchange = _Exchange(model, self._take_connection(), self._raw_events)
         try:
@@ -79,6 +82,9 @@ class ModelClient:
         if kind is Failure.MISSING_REASONING:
             self._wants_reasoning_content.add(model.name)
             return not model.quirks.needs_reasoning_content
+        if kind is Failure.CANNOT_THINK:
+            self._cannot_think.add(model.name)
+            return model.effort is not None
         return kind is not Failure.STALE_REASONING or self._withhold_reasoning(request)
 
     def _withhold_reasoning(self, request: Request) -> bool:

@@ -28,6 +28,8 @@ class Failure(StrEnum):
     """Replayed reasoning was refused. The same client leaves it out of the next attempt."""
     MISSING_REASONING = "missing-reasoning"
     """Every reply must carry `reasoning_content`. The same client adds it from then on."""
+    CANNOT_THINK = "cannot-think"
+    """The model takes no effort. The same client asks for none from then on."""
     OVERFLOW = "overflow"
     TOO_MANY_BYTES = "too-many-bytes"
     """The request has too many bytes or images, whatever its tokens."""
@@ -37,7 +39,7 @@ class Failure(StrEnum):
     INVALID = "invalid"
 
 
-_MENDED_BY_THE_CLIENT = (Failure.STALE_REASONING, Failure.MISSING_REASONING)
+_MENDED_BY_THE_CLIENT = (Failure.STALE_REASONING, Failure.MISSING_REASONING, Failure.CANNOT_THINK)
 
 
 class ProviderError(NightloomError):
@@ -88,6 +90,7 @@ _SENTENCES = {
     Failure.THROTTLED: "{name} is rate limited ({why}): try again later, or run fewer at once.",
     Failure.STALE_REASONING: "{name} refused its earlier reasoning ({why}): try again.",
     Failure.MISSING_REASONING: "{name} wants its reasoning back ({why}): try again.",
+    Failure.CANNOT_THINK: "{name} cannot reason ({why}): try again, or leave `thinking` out.",
     Failure.OVERFLOW: "The request is too long for {name} ({why}): set its true `contextWindow` "
     "under `models`, or use a model with a larger one.",
     Failure.TOO_MANY_BYTES: "The request is too large for {name} ({why}): lower its `maxImages` "
@@ -139,6 +142,7 @@ _WORDINGS = (
         r"|image input is not supported|not support image input",
     ),
     (Failure.MISSING_REASONING, r"^400 (?=.*reasoning_content).*(passed back|missing)"),
+    (Failure.CANNOT_THINK, r"^400 .*does not support thinking"),
     (
         Failure.STALE_REASONING,
         r"^400 .*(invalid .?signature|(different|earlier) conversation|thought.?signature"

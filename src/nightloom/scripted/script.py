@@ -16,6 +16,8 @@ class ScriptedModel:
     max_images: int = 100
     reports_usage: bool = True
     wants_reasoning_back: bool = False  # Chat Completions, as DeepSeek does.
+    thinks: bool = True
+    """If not, Chat Completions refuses an effort, as Ollama does."""
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,8 @@ class Chat(_OpenAI):
 
     def check(self, request: SeenRequest, model: ScriptedModel) -> None:
         super().check(request, model)
+        if not model.thinks and request.body.get("reasoning_effort", "none") != "none":
+            raise Rejected(f'"{request.model}" does not support thinking')
         if model.wants_reasoning_back and any(
             message["role"] == "assistant" and "reasoning_content" not in message
             for message in request.body["messages"]
