@@ -36,6 +36,13 @@ def test_an_overflow_gives_the_limit_that_it_names(message, window):
     [
         (400, "Your credit balance is too low", {}, "quota"),
         (429, "Check your plan", {"code": "insufficient_quota"}, "quota"),
+        (429, "No", {"code": "credit_balance_exhausted"}, "quota"),
+        (429, "No", {"code": "project_spend_limit_exceeded"}, "quota"),
+        (429, "No", {"code": "organization_usage_limit_exceeded"}, "quota"),
+        (403, "Key limit exceeded (total limit)", {}, "quota"),
+        (403, "No", {"metadata": {"limit_source": "openrouter_workspace_budget"}}, "quota"),
+        (402, "No", {"metadata": {"limit_source": "openrouter_credits"}}, "quota"),
+        (402, "No", {"metadata": {"limit_source": "openrouter_in_flight_budget"}}, "throttled"),
         (429, "Quota exceeded", {"details": [{"quotaId": "RequestsPerDay"}]}, "quota"),
         (429, "Quota exceeded", {"details": [{"quotaId": "RequestsPerMinute"}]}, "throttled"),
         (413, "Request too large for model x on tokens per minute (TPM)", {}, "quota"),

@@ -119,10 +119,13 @@ def failure(model: Model, kind: Failure, why: str, **details: Any) -> ProviderEr
 
 # The first match decides. Throttling precedes overflow, as both may speak of too many tokens.
 _WORDINGS = (
+    # OpenRouter's 402 for credit that running requests hold, which comes free as they end.
+    (Failure.THROTTLED, r"openrouter_in_flight_budget"),
     (
         Failure.QUOTA,
-        r"insufficient_quota|credit balance|insufficient (balance|credits)|spend(ing)? limit"
-        r"|api usage limits|billing_(error|hard_limit)|per[- ]?day"
+        r"insufficient_quota|credit[ _]balance|insufficient (balance|credits)|spend(ing)?[ _]limit"
+        r"|api usage limits|usage_limit_exceeded|billing_(error|hard_limit)|per[- ]?day"
+        r"|^403 .*(key|budget) limit exceeded|openrouter_(key_limit|(guardrail|workspace)_budget)"
         r"|request too large for .* per min",
     ),
     (Failure.THROTTLED, r"^429 |rate[ _-]?limit|throttl|resource_exhausted|too many requests"),
