@@ -4,6 +4,7 @@ from email.utils import formatdate
 import pytest
 
 from nightloom.config.models import Retry
+from nightloom.outcomes import Outcome
 from nightloom.providers.errors import ProviderError, retry_delay, vendor_failure
 from tests.providers.helpers import model_for
 
@@ -52,13 +53,28 @@ def test_an_overflow_gives_the_limit_that_it_names(message, window):
         (400, "Bad call", {"code": "tool_use_failed", "failed_generation": "per day"}, "transient"),
         (200, "Slow down", {"type": "rate_limit_error"}, "throttled"),
         (200, "Bad field", {"type": "invalid_request_error"}, "invalid"),
-        (200, "Blocked", {"code": "misalignment_policy_violation"}, "invalid"),
+        (200, "Wrong region", {"code": "data_residency_mismatch"}, "invalid"),
         (200, "Oops", {"code": "server_error"}, "transient"),
         (408, "Timed out", {}, "transient"),
     ],
 )
 def test_the_body_decides_before_the_status(status, message, fields, kind):
     assert classify(status, message, **fields).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "fields"),
+    [
+        (400, "Filtered", {"code": "content_filter"}),
+        (200, "Blocked", {"code": "misalignment_policy_violation"}),
+        (200, "No", {"code": 403, "metadata": {"error_type": "content_policy_violation"}}),
+        (403, "Flagged", {"metadata": {"flagged_input": "Raise the rate limit"}}),
+        (403, "Request blocked: prompt injection patterns detected", {}),
+    ],
+)
+def test_a_filtered_request_is_blocked_and_not_sent_again(status, message, fields):
+    error = classify(status, message, **fields)
+    assert (error.outcome, error.retryable, error.is_outage) == (Outcome.BLOCKED, False, False)
 
 
 def test_the_server_may_overrule_retrying():

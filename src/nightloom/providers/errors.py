@@ -34,12 +34,19 @@ class Failure(StrEnum):
     TOO_MANY_BYTES = "too-many-bytes"
     """The request has too many bytes or images, whatever its tokens."""
     QUOTA = "quota"
+    REFUSED = "refused"
+    """A content filter or a guardrail blocked the request."""
     AUTH = "auth"
     UNKNOWN_MODEL = "unknown-model"
     INVALID = "invalid"
 
 
 _MENDED_BY_THE_CLIENT = (Failure.STALE_REASONING, Failure.MISSING_REASONING, Failure.CANNOT_THINK)
+_OUTCOMES = {
+    Failure.REFUSED: Outcome.BLOCKED,
+    Failure.AUTH: Outcome.BAD_INPUT,
+    Failure.UNKNOWN_MODEL: Outcome.BAD_INPUT,
+}
 
 
 class ProviderError(NightloomError):
@@ -62,8 +69,7 @@ class ProviderError(NightloomError):
         self.usage = usage
         """What was billed for a reply that is discarded."""
         self.retryable = kind in (Failure.TRANSIENT, Failure.THROTTLED, *_MENDED_BY_THE_CLIENT)
-        is_input = kind in (Failure.AUTH, Failure.UNKNOWN_MODEL)
-        self.outcome = Outcome.BAD_INPUT if is_input else Outcome.ERROR
+        self.outcome = _OUTCOMES.get(kind, Outcome.ERROR)
 
     @property
     def is_too_large(self) -> bool:
@@ -97,6 +103,8 @@ _SENTENCES = {
     "or set `vision: false` under `models`.",
     Failure.QUOTA: "The quota for {name} is used up ({why}): add credit, raise the limit, "
     "or use another model.",
+    Failure.REFUSED: "The provider of {name} blocked the request ({why}): reword the task, "
+    "or use another model.",
     Failure.AUTH: "{name} refused the credentials ({why}): check {key}.",
     Failure.UNKNOWN_MODEL: "The server does not know {name} ({why}): check the model's name "
     "and the provider's base URL.",
@@ -119,6 +127,12 @@ def failure(model: Model, kind: Failure, why: str, **details: Any) -> ProviderEr
 
 # The first match decides. Throttling precedes overflow, as both may speak of too many tokens.
 _WORDINGS = (
+    # First, because a refusal may quote the request.
+    (
+        Failure.REFUSED,
+        r'"(code|error_type)": "(content_filter|refusal|bio_policy|\w+_policy_violation)"'
+        r'|"flagged_input"|^403 request blocked:',
+    ),
     # OpenRouter's 402 for credit that running requests hold, which comes free as they end.
     (Failure.THROTTLED, r"openrouter_in_flight_budget"),
     (
