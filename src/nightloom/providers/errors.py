@@ -156,7 +156,8 @@ _WORDINGS = (
         r"^413 |request_too_large|(payload|entity) too large|payload size exceeds"
         r"|too (many images|much media)|at most \d+ image|not accept \d+ images"
         r"|image.{0,40}exceeds?\b|maximum (number )?of (\d+ )?images"
-        r"|image input is not supported|not support image input",
+        r"|image input is not supported|(not|found that) support image input"
+        r"|required for image input|only supports one image|not (a|support) multimodal",
     ),
     (Failure.MISSING_REASONING, r"^400 (?=.*reasoning_content).*(passed back|missing)"),
     (Failure.CANNOT_THINK, r"^400 .*does not support thinking"),
@@ -171,8 +172,9 @@ _WORDINGS = (
     (Failure.TRANSIENT, r"^(200|408|409|5\d\d) |tool_use_failed"),
 )
 _WINDOW = re.compile(
-    r"(?:> |n_ctx\W+|(?:context|prompt|model) length (?:is|of) (?:only )?|context size \("
-    r"|tokens allowed \(?|configured limit of |token limit: )(\d[\d,]{2,11})"
+    r"(?:> |n_ctx\W+|(?:context|prompt|model) length (?:is|of) (?:only )?"
+    r"|context (?:size|length) \(|tokens allowed \(?|configured limit of |token limit: )"
+    r"(\d[\d,]{2,11})"
 )
 
 
