@@ -88,6 +88,29 @@ def test_a_refusal_is_not_an_ordinary_stop(api, play, client):
     assert client.complete(model, request_of([user("Go")])).stop == "refusal"
 
 
+@pytest.mark.parametrize("reason", ["pause_turn", "server_timeout", "schema_enforcement_failed"])
+def test_a_message_that_anthropic_gave_up_on_is_no_answer(reason):
+    text = {
+        "type": "content_block_start",
+        "index": 0,
+        "content_block": {"type": "text", "text": "A"},
+    }
+    end = {"type": "message_delta", "delta": {"stop_reason": reason}}
+    with pytest.raises(ProviderError, match=reason):
+        decode_bytes(model_for("anthropic"), [sse(text, end)])
+
+
+def test_a_reply_that_vllm_cut_for_repeating_itself_is_no_answer():
+    with pytest.raises(ProviderError, match="repetition"):
+        chat(chunk(content="and and and"), chunk("repetition"))
+
+
+@pytest.mark.parametrize("reason", ["ESCALATION", "MODEL_ARMOR"])
+def test_a_reply_that_gemini_filtered_is_a_refusal(reason):
+    stream = sse({"candidates": [{"finishReason": reason}]})
+    assert decode_bytes(model_for("gemini"), [stream]).stop == "refusal"
+
+
 @pytest.mark.parametrize("index", [{"index": 0}, {}])
 @pytest.mark.parametrize("ids", [("a", "b"), ("", ""), ("a", "a")])
 @pytest.mark.parametrize("opening", ["", "{"])

@@ -30,6 +30,7 @@ _STOPS: dict[str, StopReason] = {
     "max_tokens": "length",
     "refusal": "refusal",
 }
+_FAILED_STOPS = ("pause_turn", "server_timeout", "schema_enforcement_failed")
 
 
 def encode(model: Model, request: Request, key: str | None) -> HttpRequest:
@@ -173,8 +174,8 @@ class AnthropicDecoder(Decoder):
         if reason == "model_context_window_exceeded":
             window = self.usage.input + self.usage.output if self.usage else None
             raise failure(self.model, Failure.OVERFLOW, reason, window=window)
-        if reason == "pause_turn":
-            raise failure(self.model, Failure.TRANSIENT, "the server paused the turn")
+        if reason in _FAILED_STOPS:
+            raise failure(self.model, Failure.TRANSIENT, f"it finished with {reason}")
         if reason:
             self.stop = _STOPS.get(reason, "stop")
 

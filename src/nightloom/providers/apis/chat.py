@@ -38,6 +38,7 @@ _STOPS: dict[str, StopReason] = {
 _FAILED_FINISHES = {
     "error": Failure.TRANSIENT,
     "abort": Failure.TRANSIENT,
+    "repetition": Failure.TRANSIENT,
     "network_error": Failure.TRANSIENT,
     "insufficient_system_resource": Failure.TRANSIENT,
     "model_context_window_exceeded": Failure.OVERFLOW,

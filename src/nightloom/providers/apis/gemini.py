@@ -36,6 +36,8 @@ _STOPS: dict[str, StopReason] = {
     "BLOCKLIST": "refusal",
     "PROHIBITED_CONTENT": "refusal",
     "SPII": "refusal",
+    "ESCALATION": "refusal",
+    "MODEL_ARMOR": "refusal",
     "PUP_LIMITED_DISABLED": "refusal",
 }
 
