@@ -53,10 +53,42 @@ def test_comments_and_harmless_lookalikes_are_not_refused(load):
 
 @pytest.mark.parametrize(
     "command",
-    ["! grep -q '[“”]' f", 'echo "a \u2013 b"', "true # the “easy” one", "cat <<E\n“a”\nE"],
+    [
+        "! grep -q '[“”]' f",
+        'test "a \u2013 b"',
+        "true # the “easy” one",
+        "cat <<E\n“a”\nE",
+        "! git grep -q \u2014 -- docs",
+        "! grep -r [“”] docs",
+        "test -f l\u2019été.md",
+        "echo Checking \u2013 please wait; pytest",
+        'test -z "$(git grep "a \u2014 b")"',
+        "grep -q $'it\\'s “x”' f",
+    ],
 )
 def test_typography_that_a_command_means_is_kept(load, command):
     assert load(json.dumps({"verify": command, "task": "“Fix” it"})).verify == (command,)
+
+
+def test_a_quoted_value_may_start_with_a_curly_quote(load):
+    assert load("diff: {protect: '“A” b.md'}").diff.protect == ("“A” b.md",)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("ruff check &&", "pytest"),
+        ("git diff", "| grep -q x"),
+        ("pip install", "-r a.txt", "--no-deps"),
+        ("for f in *.py; do", "python $f;", "done"),
+    ],
+)
+def test_a_command_that_plainly_goes_on_is_read_whole(load, lines):
+    assert load("verify:\n  - " + "\n    ".join(lines)).verify == (" ".join(lines),)
+
+
+def test_an_anchor_may_stand_on_a_line_of_its_own(load):
+    assert load("verify: &tests\n  pytest\nkeepGreen: *tests\n").keep_green == ("pytest",)
 
 
 @given(st.lists(st.text("abc/.", min_size=1, max_size=90), min_size=1, max_size=9))
@@ -125,6 +157,9 @@ ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("diff:\n  protect: LICENSE, NOTICE\n", "line 2: .*one name with a comma"),
         ("diff:\n  protect:\n    LICENSE\n    NOTICE\n", "line 4: YAML joins"),
         ("verify:\n  - pytest\n    - ruff check\n", "line 3: YAML joins"),
+        ("verify:\n  ruff check &&\n  mypy\n  pytest\n", "line 4: YAML joins"),
+        ("verify: '! git grep -q x \u2014 src'\n", "em dash"),
+        ("verify: 'echo a; ! grep \u2018x\u2019 f'\n", "left single quotation mark"),
         ("env: [MODE=test]\n", "names only"),
         ("diff: {protect: [“LICENSE”]}\n", "curly quotes"),
         ("name: a\ntask: “Fix: it”\n", "line 2: .*curly quotes"),

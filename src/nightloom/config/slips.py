@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import yaml
@@ -13,8 +14,19 @@ PROSE = {"task", "bankMission", "retainMission", "retainContext"}
 # Programs that write YAML wrap text at about 80 columns. An earlier break is a person's.
 WRAP_COLUMN = 72
 
-_LITERAL_IN_BASH = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?<!\S)#[^\n]*""", re.DOTALL)
+_LITERAL_IN_BASH = re.compile(
+    r"""\$'(?:\\.|[^'\\])*+'|'[^']*'|"(?:\\.|\$\([^()]*\)|[^"\\])*+"|\\.|(?<!\S)#[^\n]*""",
+    re.DOTALL,
+)
+# An apostrophe inside a word, a message, and a search for the signs themselves.
+_MEANT_AS_TYPED = re.compile(
+    r"\w\u2019\w"
+    r"|\becho [^;&|\n]*"
+    r"|\b(?:grep|rg)(?: -[\w-]+)*+ (?:[\u2013\u2014\u2018\u2019\u201c\u201d](?!\S)|\[[^]\s]+])"
+)
 _TYPOGRAPHY = re.compile("[\u2018\u2019\u201c\u201d\xa0]|(?<!\\S)[\u2013\u2014]")
+# A line ends in an operator, a keyword or an anchor, or the next starts as no command does.
+_GOES_ON = re.compile(r"(?:[&|;({]|\s(?:do|then|else|&[\w-]+))\n|\n(?:[&|;)}<>]|--?\w|-- )")
 _CURLY_QUOTE = ("\u2018", "\u201c", "\u201e")
 _BULLETS = ("-", "\u2022")
 
@@ -50,8 +62,6 @@ def slips_in(key: str, node: yaml.ScalarNode, rows: list[str]) -> Iterator[str]:
     """`node` is the value of `key`, or an item of it."""
     if node.value and not node.style:
         yield from _without_quotes(key, node, rows)
-    if key and key not in PROSE and node.value.startswith(_CURLY_QUOTE):
-        yield "YAML knows no curly quotes: type straight ones"
     if key == "env" and "=" in node.value:
         yield "`env` takes names only: set the value where Nightloom runs"
     if key in COMMANDS:
@@ -71,20 +81,31 @@ def _without_quotes(key: str, node: yaml.ScalarNode, rows: list[str]) -> Iterato
     if cut := re.match(comment, rows[end.line][end.column : end.column + 20]):
         fix = "put the text in quotes, or a space after the `#` of a real comment"
         yield f"YAML reads `{cut[1]}` as a comment: {fix}"
-    if key in COMMANDS | NAMES and end.line > start.line:
-        next_word = "".join(rows[start.line + 1].split()[:1])
-        if len(rows[start.line].rstrip() + next_word) < WRAP_COLUMN:
-            fix = "start each item with `- ` at the same indent, or write one item on one line"
-            yield f"YAML joins the lines of `{key}` up to here into one: {fix}"
+    if key and key not in PROSE and node.value.startswith(_CURLY_QUOTE):
+        yield "YAML knows no curly quotes: type straight ones"
+    breaks = pairwise(rows[start.line : end.line + 1])
+    if key in COMMANDS | NAMES and any(_parts_items(*each) for each in breaks):
+        fix = "start each item with `- ` at the same indent, or quote an item of several lines"
+        yield f"YAML joins the lines of `{key}` up to here into one: {fix}"
     if key in NAMES and ", " in node.value:
-        yield f"YAML reads `{key}` as one name with a comma in it: put the list in [brackets]"
+        fix = "put the list in [brackets], or the name in quotes"
+        yield f"YAML reads `{key}` as one name with a comma in it: {fix}"
+
+
+def _parts_items(row: str, following: str) -> bool:
+    """Whether the break between two rows may have been meant to end an item."""
+    row, words = row.rstrip(), following.split()
+    if not row or not words or len(row + words[0]) >= WRAP_COLUMN:
+        return False
+    return not _GOES_ON.search(f"{row}\n{words[0]} ")
 
 
 def _in_command(command: str) -> Iterator[str]:
     """Each of these leaves a pattern that matches nothing, so `! grep` would always pass."""
     if "\b" in command:
         yield r"in double quotes YAML reads `\b` as a backspace: use single quotes"
-    if found := _TYPOGRAPHY.search(_LITERAL_IN_BASH.sub("x", command.partition("<<")[0])):
+    unquoted = _LITERAL_IN_BASH.sub("x", command.partition("<<")[0])
+    if found := _TYPOGRAPHY.search(_MEANT_AS_TYPED.sub("x", unquoted)):
         name = unicodedata.name(found[0]).lower()
         yield f"bash takes the {name} here as a letter: type the plain sign, or quote it"
     if command.startswith(_BULLETS):
