@@ -53,6 +53,12 @@ def test_a_change_that_would_mix_encodings_is_refused(call, file, encoding):
     assert file.read_bytes() == before
 
 
+def test_a_rewrite_never_drops_letters_that_read_could_not_show(call, file):
+    put(file, before := "name = Müller\nport = 1\n".encode("latin-1"))
+    assert "Use edit" in call("write", path="file", content="name = Mller\nport = 2\n").text
+    assert file.read_bytes() == before
+
+
 def test_an_ambiguous_edit_is_refused_unless_all_is_set(call, file):
     put(file, "x\nx\nx\n")
     assert "lines 1, 2, 3" in call("edit", path="file", old="x", new="y").text

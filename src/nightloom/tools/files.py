@@ -15,7 +15,7 @@ from nightloom.tools.base import ToolContext, ToolError
 LARGEST_EDIT_BYTES = 20 << 20
 SAMPLE_BYTES = 8192
 LINE_END = re.compile(r"\r?\n")
-_NOT_UTF8 = re.compile("[\ud800-\udfff]")
+NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 
 @contextmanager
@@ -53,10 +53,10 @@ def text_to_change(stream: BinaryIO, path: str, new: str) -> str:
     if is_binary(data := stream.read()):
         raise ToolError(f"Nothing was changed: {path} is binary or UTF-16. Change it with bash.")
     text = data.decode(errors="surrogateescape")
-    if not new.isascii() and _NOT_UTF8.search(text + new):
+    if not new.isascii() and NOT_UTF8.search(text + new):
         raise ToolError(
             f"Nothing was changed: {path} or the new text is not UTF-8. "
-            "Keep to ASCII, or use bash and iconv."
+            "Use edit with ASCII text, or bash and iconv."
         )
     return text
 

@@ -4,8 +4,9 @@ import os
 
 from pydantic import BaseModel
 
-from nightloom.tools.base import Effect, Tool, ToolContext, ToolOutput
+from nightloom.tools.base import Effect, Tool, ToolContext, ToolError, ToolOutput
 from nightloom.tools.files import (
+    NOT_UTF8,
     keep_line_ends,
     line_end_near,
     opened_to_change,
@@ -27,6 +28,10 @@ def _run(arguments: Arguments, context: ToolContext) -> ToolOutput:
     refuse_new_masks("", content)
     with opened_to_change(arguments.path, context, os.O_CREAT) as stream:
         before = text_to_change(stream, arguments.path, content)
+        if NOT_UTF8.search(before):  # The model would drop the letters that it could not read.
+            raise ToolError(
+                f"Nothing was changed: {arguments.path} is not UTF-8. Use edit, or bash and iconv."
+            )
         if before.startswith(BYTE_ORDER_MARK):
             content = BYTE_ORDER_MARK + content.removeprefix(BYTE_ORDER_MARK)
         if "\r\n" not in content:
