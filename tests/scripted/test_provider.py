@@ -218,3 +218,32 @@ def test_the_other_apis_stream_calls_cache_by_themselves_and_refuse_long_prompts
     assert f": {request.tokens}" in json.dumps(events(second)[-1])
     assert too_long.status_code == 400
     assert too_long.json()["error"]["message"] == provider.rejections[0]
+
+
+def gemini_turns(*answered):
+    signed = {"thoughtSignature": "skip_thought_signature_validator"}
+    calls = [{"functionCall": {"id": call_id, "name": "bash"}} | signed for call_id in "ab"]
+    results = [
+        {"functionResponse": {"id": call_id, "name": name, "response": {"output": "ok"}}}
+        for call_id, name in answered
+    ]
+    return [{"role": "model", "parts": calls}, {"role": "user", "parts": results}]
+
+
+@pytest.mark.parametrize(
+    ("turns", "status"),
+    [
+        (gemini_turns(("a", "bash"), ("b", "bash")), 200),
+        (gemini_turns(("b", "bash"), ("a", "bash")), 400),
+        (gemini_turns(("a", "bash"), ("b", "read")), 400),
+        ([{"role": "model", "parts": [{"text": "I will"}]}], 400),
+    ],
+)
+def test_gemini_wants_results_that_mirror_the_calls_and_the_user_last(turns, status):
+    with ScriptedProvider(lambda request: say("Hi.")) as provider:
+        response = CLIENT.post(
+            f"{provider.url}/v1beta/models/small:streamGenerateContent",
+            json={"contents": [{"role": "user", "parts": [{"text": "Go."}]}, *turns]},
+            headers={"x-goog-api-key": provider.key},
+        )
+    assert response.status_code == status

@@ -63,9 +63,17 @@ class Gemini(Api):
     def check(self, request: SeenRequest, model: ScriptedModel) -> None:
         super().check(request, model)
         for content in request.body["contents"]:
-            calls = [part for part in content["parts"] if "functionCall" in part]
-            if calls and not calls[0].get("thoughtSignature"):
+            first_call = next((part for part in content["parts"] if "functionCall" in part), None)
+            if first_call and not first_call.get("thoughtSignature"):
                 raise Rejected("Function call is missing a thought_signature.")
+        calls, results = (
+            [(block.call_id, block.name) for block in request.blocks if block.kind == kind]
+            for kind in ("call", "result")
+        )
+        if calls != results:
+            raise Rejected("Function responses must match the id, name and order of the calls.")
+        if request.blocks[-1].role == "assistant":
+            raise Rejected("Requests ending with a model turn are not supported.")
 
     def events(self, reply: Reply) -> Iterator[Event]:
         def chunk(part: Json, **candidate: str) -> Json:
