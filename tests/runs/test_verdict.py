@@ -184,6 +184,12 @@ def test_a_check_that_lacks_a_declared_python_package_costs_nothing(run, repo):
     assert "--set setup='pip install -r requirements.txt'" in done.json["message"]
 
 
+def test_a_declared_package_that_the_task_replaces_need_not_be_installed(run, repo):
+    commit_files(repo, {"requirements.txt": "Absent>=2\n", "lib.py": "import absent\n"})
+    script, check = [bash("echo import json > lib.py"), DONE], "python3 -c 'import lib'"
+    assert run(script, task="Replace absent with json.", verify=check).outcome == "verified"
+
+
 def test_a_missing_module_that_nothing_declares_is_the_models_to_write(run, repo):
     commit_files(repo, {"requirements.txt": "django-rates\n", "t.py": "import rates\n"})
     assert run([bash("touch rates.py"), DONE], verify="python3 t.py").outcome == "verified"

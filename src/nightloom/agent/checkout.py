@@ -110,7 +110,7 @@ def _take_baseline(session: Session) -> Baseline:
     checks = run_checks(session, job.checks, workspace.path)
     session.shell.stop_background()
     if not job.setup:
-        require_installed(checks, workspace)
+        require_installed(checks, workspace, job.task)
     litter += workspace.set_aside_litter(after_failure=not all(run.passed for run in checks))
     return Baseline(checks=checks, litter=tuple(dict.fromkeys(litter)))
 

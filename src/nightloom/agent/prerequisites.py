@@ -19,7 +19,7 @@ _MAX_MODULES = 10
 
 
 def require_installed(
-    checks: Iterable[CheckRun], workspace: Workspace, task: Sequence[str] = ()
+    checks: Iterable[CheckRun], workspace: Workspace, task: Sequence[str]
 ) -> None:
     for check in checks:
         if check.exit_code == 127 and (missing := _NO_PROGRAM.search(check.output)):
