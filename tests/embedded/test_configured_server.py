@@ -55,6 +55,7 @@ def test_a_command_takes_no_prefect_settings_from_the_repository_that_it_runs_in
     (repo / ".env").write_text("PREFECT_API_URL=no-address")
     done = finish(spawn("run", "--job", job_file(), "--json", cwd=repo))
     assert (done.outcome, (repo / "made.txt").exists()) == ("no-change", False)
+    assert "Prefect settings in this folder are not read" in done.err
 
 
 def test_an_unreachable_server_is_named_without_its_password(home, tmp_path, monkeypatch):

@@ -127,5 +127,5 @@ def _newest_turn_to_fold(unfolded: list[Item], turns: int, keep: int) -> int:
 
 
 def _may_bind_reasoning(model: Model) -> bool:
-    """Claude's signatures can cover all that came before them. No other vendor's do."""
+    """Claude's signatures can cover all that came before them. OpenAI drops stale ones itself."""
     return model.api == "anthropic" or "claude" in model.id.lower()

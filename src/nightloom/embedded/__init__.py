@@ -14,6 +14,10 @@ from nightloom.embedded.configured import ConfiguredServer, configured_url, has_
 from nightloom.embedded.shared import EmbeddedServer, embedded_server
 
 PrefectServer = ConfiguredServer | EmbeddedServer
+IGNORED_SETTINGS = (
+    "Prefect settings in this folder are not read, so the embedded server is used: "
+    "for your own, export PREFECT_API_URL."
+)
 
 
 @contextmanager
@@ -23,6 +27,8 @@ def prefect_server() -> Iterator[PrefectServer]:
     opened = nullcontext(ConfiguredServer(url)) if url else embedded_server()
     with opened as server, pointed_at(server):
         if has_settings_here():
+            if not url:
+                print(IGNORED_SETTINGS, file=sys.stderr)
             _import_prefect_elsewhere()
         yield server
 
