@@ -8,6 +8,7 @@ from nightloom.agent.claiming import claimed
 from nightloom.agent.ending import end_after
 from nightloom.agent.session import Session
 from nightloom.errors import NightloomError
+from nightloom.providers.connection import ssl_context
 from nightloom.session.entries.lifecycle import Steer
 from nightloom.session.progress import Progress
 from nightloom.session.result import Result
@@ -34,6 +35,7 @@ def _run_flow(session: Session, wait_for_server: Callable[[], object]) -> None:
     """The checkout is prepared while Prefect is imported and its server boots."""
     with ThreadPoolExecutor(1, "prepare") as ahead:
         session.preparing = ahead.submit(prepare_checkout, session)
+        ahead.submit(ssl_context)  # Any fault in the certificates shows again at the first request.
         try:
             from nightloom.flows.session import run_claimed
             from nightloom.tasks.eviction import sigterm_as_stop

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from nightloom.agent.backoff import Backoff
@@ -52,6 +52,8 @@ class Session:
         self.secrets = Secrets()
         """Shared with the log, the shell and the workspace. It only ever grows."""
         log.mask = self.secrets.mask
+        self.source_at = cache(Source.parse)
+        """A local repository takes five git commands to inspect."""
         self._additions: dict[str, Addition] = {}
         self.reload_settings()
 
@@ -84,7 +86,6 @@ class Session:
         self.job = self.job_with()
         self.catalogue = Catalogue(self.job)
         self.secrets.include(secrets_for(self.job))
-        vars(self).pop("source", None)  # The repository may have moved.
         self._equipment = Equipment(self.log, self.job, self._additions)
 
     def job_with(self, *changes: Document) -> Job:
@@ -94,9 +95,9 @@ class Session:
         ]
         return job_from([*self._local_settings, *layers, *changes])
 
-    @cached_property
+    @property
     def source(self) -> Source:
-        return Source.parse(self.job.repos[0])
+        return self.source_at(self.job.repos[0])
 
     @property
     def model_name(self) -> str:

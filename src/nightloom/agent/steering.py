@@ -13,7 +13,6 @@ from nightloom.providers.model import Model
 from nightloom.session.entries.lifecycle import Base, Steer
 from nightloom.session.inbox import waiting_letters
 from nightloom.session.progress import stored_settings
-from nightloom.workspace.source import Source
 
 FIXED_AT_THE_START = ("task", "ref")
 REMOTE_INBOX_SECONDS = 1
@@ -48,7 +47,7 @@ def require_usable_after(session: Session, change: Steer | None) -> Model:
     changed = change.settings if change else {}
     job = session.job_with(Document("--set", changed))
     if job.uses_forge:
-        require_forge(job, Source.parse(job.repos[0]))
+        require_forge(job, session.source_at(job.repos[0]))
     return require_usable(job, changed.get("model") or session.model_name)
 
 
@@ -88,7 +87,7 @@ class Inbox:
 
 def _same_repository(session: Session, location: str) -> str:
     """A repository may have moved, as on another machine, but it cannot be swapped."""
-    source, base = Source.parse(location), session.log.latest(Base)
+    source, base = session.source_at(location), session.log.latest(Base)
     if base and source.identity != base.identity and not source.has_commit(base.commit):
         raise BadInput(
             f"Session {session.id} works on {session.log.start.repo}, not {source.location}: "

@@ -18,13 +18,13 @@ _LIMITS = httpx.Limits(keepalive_expiry=60)
 
 
 @cache
-def _ssl_context() -> ssl.SSLContext:
+def ssl_context() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
 class Connection:
     def __init__(self) -> None:
-        self._http = httpx.Client(verify=_ssl_context(), timeout=_TIMEOUT, limits=_LIMITS)
+        self._http = httpx.Client(verify=ssl_context(), timeout=_TIMEOUT, limits=_LIMITS)
         self._socket: socket.socket | None = None
         self._is_cut = False
 
