@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import threading
 import traceback
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -12,6 +13,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 from nightloom.cli.streams import outlive_readers
 from nightloom.errors import BadInput, Cancelled, NightloomError
 
+STARTING_SECONDS = 3
 COMMANDS = {
     "Work": {
         "run": ("run:run", "Do a task, and leave a patch that its checks accept."),
@@ -94,9 +96,21 @@ def invoke(arguments: Sequence[str]) -> int:
     return failure.outcome.exit_code
 
 
+def _put_off_garbage_collection() -> None:
+    """Imports and logs make many objects and little garbage, so looking less often saves time."""
+
+    def begin() -> None:
+        gc.freeze()
+        gc.set_threshold(50_000)
+
+    gc.set_threshold(0)
+    timer = threading.Timer(STARTING_SECONDS, begin)
+    timer.daemon = True
+    timer.start()
+
+
 def main() -> None:
-    # Imports and logs make many objects and little garbage, so looking less often saves time.
-    gc.set_threshold(50_000)
+    _put_off_garbage_collection()
     outlive_readers()
     exit_code = invoke(sys.argv[1:])
     gc.freeze()  # Or the interpreter spends 0.3 s on taking Prefect's modules apart.
