@@ -3,7 +3,7 @@
 import json
 import statistics
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
 
@@ -24,7 +24,25 @@ from prefect import flow, task
 def first():
     print(time.time())
 
-flow(lambda: first(), name="bare")()
+bare = flow(lambda: first(), name="bare")
+if __name__ == "__main__":
+    bare()
+"""
+TRIGGER_BARE_FLOW = """
+from prefect import get_client
+from prefect.deployments import run_deployment
+
+with get_client(sync_client=True) as client:
+    deployment = client.create_deployment(
+        client.create_flow_from_name("bare"),
+        "bare",
+        entrypoint="bare.bare",
+        pull_steps=[],
+        work_pool_name="nightloom",
+    )
+run = run_deployment(deployment, poll_interval=0.25)
+assert run.state.is_completed(), run.state
+print(run.start_time.timestamp())
 """
 
 
@@ -61,24 +79,41 @@ def through_every_interface(bench: Bench) -> Iterator[Row]:
 
 
 def start_up(bench: Bench) -> Iterator[Row]:
-    def to_first_request(environment: Environment) -> float:
+    def to_first_request(interface: str, environment: Environment) -> float:
         with scripted([say("Nothing to do.")]) as provider:
-            done = _cli(bench, bench.job(), environment | provider.environment)
+            done = INTERFACES[interface](bench, bench.job(), environment | provider.environment)
         return provider.requests[0].arrived - done.started
 
-    def to_first_task(environment: Environment) -> float:
-        done = bench.run([sys.executable, "-c", BARE_FLOW], environment)
+    def to_printed_time(program: str) -> float:
+        done = bench.run([sys.executable, "-c", program], served)
         return float(done.output) - done.started
 
+    def to_bare_deployment() -> float:
+        with bench.worker(served | {"PYTHONPATH": str(bench.folder)}):
+            return to_printed_time(TRIGGER_BARE_FLOW)
+
+    (bench.folder / "bare.py").write_text(BARE_FLOW)
     warm, served = bench.environment(), bench.environment(with_server=True)
-    to_first_request(warm)
-    for case, measure in {
-        "Embedded server, new home": lambda: to_first_request(bench.environment()),
-        "Embedded server, used home": lambda: to_first_request(warm),
-        "Server running": lambda: to_first_request(served),
-        "Server running, a bare flow's first task": lambda: to_first_task(served),
-    }.items():
-        yield {"Case": case, "Seconds": statistics.median(measure() for _ in range(5))}
+    to_first_request("CLI", warm)
+    commands = {
+        "Embedded server, new home": lambda: to_first_request("CLI", bench.environment()),
+        "Embedded server, used home": lambda: to_first_request("CLI", warm),
+        "Server running": lambda: to_first_request("CLI", served),
+        "Server running, a bare flow's first task": lambda: to_printed_time(BARE_FLOW),
+    }
+    deployments = {
+        "Deployment": lambda: to_first_request("deployment", served),
+        "Deployment, a bare flow's start": to_bare_deployment,
+    }
+    yield from _medians(commands, 9)
+    yield from _medians(deployments, 3)
+
+
+def _medians(cases: dict[str, Callable[[], float]], repeats: int) -> Iterator[Row]:
+    """The cases take turns, so that a slow spell of the machine falls on all alike."""
+    rounds = [{case: measure() for case, measure in cases.items()} for _ in range(repeats)]
+    for case in cases:
+        yield {"Case": case, "Seconds": statistics.median(each[case] for each in rounds)}
 
 
 def long_sessions(bench: Bench) -> Iterator[Row]:
