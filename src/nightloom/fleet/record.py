@@ -19,6 +19,8 @@ from nightloom.session.status import Status, read_status, read_statuses
 from nightloom.store import Store
 
 R = TypeVar("R", bound=Record)
+Standing = Result | Status
+"""A result for a member that has ended, and a status for any other."""
 
 
 class StoredJob(Record):
@@ -138,13 +140,12 @@ def read_receipts(store: Store, record: RunRecord) -> dict[Member, Receipt | Non
     return dict(zip(record.members, read_records(store, Receipt, keys), strict=True))
 
 
-def standings(store: Store, record: RunRecord) -> dict[Member, Result | Status]:
-    """A result for each member that has ended, and a status for each other."""
+def standings(store: Store, record: RunRecord) -> dict[Member, Standing]:
     keys = (SessionKeys(member.session).status for member in record.members)
     statuses = {status.session: status for status in read_statuses(store, keys)}
     due = set(record.round.sessions)
 
-    def standing(member: Member, receipt: Receipt | None) -> Result | Status:
+    def standing(member: Member, receipt: Receipt | None) -> Standing:
         status = statuses.get(member.session)
         is_current = receipt and (status is None or status.at == receipt.status_at)
         if receipt and is_current:
@@ -157,7 +158,7 @@ def standings(store: Store, record: RunRecord) -> dict[Member, Result | Status]:
     return {each: standing(each, receipt) for each, receipt in read_receipts(store, record).items()}
 
 
-def waiting(record: RunRecord, member: Member, earlier: Result | Status | None = None) -> Status:
+def waiting(record: RunRecord, member: Member, earlier: Standing | None = None) -> Status:
     return Status(
         session=member.session,
         title=record.name or record.run,
@@ -168,7 +169,7 @@ def waiting(record: RunRecord, member: Member, earlier: Result | Status | None =
     )
 
 
-def fleet_result(record: RunRecord, members: Sequence[Result | Status]) -> FleetResult:
+def fleet_result(record: RunRecord, members: Sequence[Standing]) -> FleetResult:
     results = tuple(each for each in members if isinstance(each, Result))
     unfinished = tuple(each for each in members if isinstance(each, Status))
     cost = round(record.replaced_usd + sum(each.cost_usd or 0 for each in members), 6)

@@ -18,6 +18,7 @@ from nightloom.fleet.record import (
     Member,
     Round,
     RunRecord,
+    Standing,
     find_run,
     load_run,
     read_receipts,
@@ -29,7 +30,6 @@ from nightloom.outcomes import Outcome
 from nightloom.records import Json
 from nightloom.session.inbox import Letter, post, waiting_letters
 from nightloom.session.keys import SessionKeys
-from nightloom.session.result import Result
 from nightloom.session.status import Status, read_statuses
 from nightloom.store import Store, require_exclusive_creation
 
@@ -124,7 +124,7 @@ def withdraw_stop(store: Store, session: str) -> None:
     store.delete(key for key, letter in waiting_letters(store, session).items() if letter.stop)
 
 
-def is_cut_short(standing: Result | Status) -> bool:
+def is_cut_short(standing: Standing) -> bool:
     return isinstance(standing, Status) or not (standing.session and standing.outcome.is_final)
 
 
@@ -178,7 +178,7 @@ def _require_idle(store: Store, record: RunRecord) -> None:
             )
 
 
-def _idle_standings(store: Store, record: RunRecord) -> dict[Member, Result | Status]:
+def _idle_standings(store: Store, record: RunRecord) -> dict[Member, Standing]:
     _require_idle(store, record)
     found = standings(store, record)
     for member, standing in found.items():
@@ -205,17 +205,17 @@ def _keys(changes: Sequence[Document]) -> Iterable[str]:
     return merged(change.values for change in changes)
 
 
-def _is_unsuccessful(standing: Result | Status) -> bool:
+def _is_unsuccessful(standing: Standing) -> bool:
     return isinstance(standing, Status) or standing.exit_code != 0
 
 
-def _is_publishable(standing: Result | Status) -> bool:
+def _is_publishable(standing: Standing) -> bool:
     if isinstance(standing, Status):
         return False
     return standing.outcome.has_accepted_patch and not standing.pull_request
 
 
-def _is_past_resuming(failed: Result | Status) -> bool:
+def _is_past_resuming(failed: Standing) -> bool:
     """A resume keeps the base commit, so a mended repository needs a new session."""
     if isinstance(failed, Status) or not failed.session:
         return False
