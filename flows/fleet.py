@@ -13,6 +13,7 @@ from prefect.client.schemas import FlowRun
 
 from nightloom.agent.ending import finish_from
 from nightloom.config.loading import home_config, load_job
+from nightloom.embedded.client import wait_while_behind
 from nightloom.errors import BadInput, NightloomError
 from nightloom.fleet.coordinator import Coordinator
 from nightloom.fleet.jobs import deployed_job, opened_job
@@ -50,7 +51,8 @@ def fleet_flow(job: str | None = None, run: str | None = None) -> State[Any]:
 def coordinate(fleet: Coordinator) -> None:
     record, stop = fleet.record, fleet.stop
     is_deployed = record.deployment and not _prepared_here.get()
-    drive = partial(run_on_worker, record, stop) if is_deployed else partial(run_here, stop)
+    here = partial(run_here, stop, wait_for_server=partial(wait_while_behind, stop))
+    drive = partial(run_on_worker, record, stop) if is_deployed else here
     _name_flow_run(record)
     fleet.listeners.append(partial(_log_end, get_run_logger()))
     with stopped_by_prefect(stop), show_fleet() as show:

@@ -101,7 +101,7 @@ def _put_off_garbage_collection() -> None:
 
     def begin() -> None:
         gc.freeze()
-        gc.set_threshold(50_000)
+        gc.set_threshold(50_000, 3, 1)  # Full collections free the ended sessions of a fleet.
 
     gc.set_threshold(0)
     timer = threading.Timer(STARTING_SECONDS, begin)

@@ -6,8 +6,10 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
+
+from nightloom.stopping import StopSignal
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -21,6 +23,8 @@ CONSOLE_LEVELS = {
 }
 SILENCE_SECONDS = 4
 BACKLOG_SECONDS = 300
+LONGEST_BACKLOG = 500
+CATCH_UP_SECONDS = 60
 
 
 @contextmanager
@@ -71,6 +75,18 @@ def senders() -> list[Any]:
     """The background queues through which Prefect has sent events and logs so far."""
     module = sys.modules.get("prefect._internal.concurrency.services")
     return list(module._active_services) if module else []
+
+
+def wait_while_behind(stop: StopSignal) -> None:
+    """Dozens of busy sessions queue events faster than Prefect's one thread sends them."""
+    deadline = time.monotonic() + CATCH_UP_SECONDS
+    with suppress(AttributeError):  # The queues are Prefect's internals.
+        while time.monotonic() < deadline and _backlog() > LONGEST_BACKLOG:
+            stop.sleep(0.25)
+
+
+def _backlog() -> int:
+    return sum(service._queue.qsize() for service in senders())
 
 
 def send_backlog(server_answers: Callable[[float], bool]) -> bool:
