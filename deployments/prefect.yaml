@@ -28,7 +28,7 @@ definitions:
     name: nightloom-kubernetes
     job_variables:
       env: *env
-      image: registry.example.com/nightloom:0.1.0
+      image: registry.example.com/nightloom:0.2.0
       namespace: nightloom
       finished_job_ttl: 3600
 
