@@ -130,7 +130,7 @@ class Bench(ExitStack):
             try:
                 yield
             finally:
-                worker.terminate()
+                worker.kill()  # It turns SIGTERM into SIGINT, which a background job ignores.
 
 
 def _peak_kb(pid: int) -> int:

@@ -1,6 +1,7 @@
 """Many repositories in one process, on the embedded server."""
 
 import json
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -69,10 +70,17 @@ def _memory_of_children() -> Iterator[list[int]]:
             samples.append(0)
             for child in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
-                    samples[-1] += child.memory_full_info().pss
+                    if not _borrows_the_agents_memory(child):
+                        samples[-1] += child.memory_full_info().pss
 
     threading.Thread(target=sample, daemon=True).start()
     try:
         yield samples
     finally:
         done.set()
+
+
+def _borrows_the_agents_memory(process: psutil.Process) -> bool:
+    """Between vfork and exec, a child reports all of its parent's memory as its own."""
+    command = process.cmdline()
+    return tuple(command[: len(NIGHTLOOM)]) == NIGHTLOOM and process.ppid() != os.getpid()
