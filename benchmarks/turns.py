@@ -95,9 +95,11 @@ def start_up(bench: Bench) -> Iterator[Row]:
     (bench.folder / "bare.py").write_text(BARE_FLOW)
     warm, served = bench.environment(), bench.environment(with_server=True)
     to_first_request("CLI", warm)
-    commands = {
+    embedded = {
         "Embedded server, new home": lambda: to_first_request("CLI", bench.environment()),
         "Embedded server, used home": lambda: to_first_request("CLI", warm),
+    }
+    on_a_server = {
         "Server running": lambda: to_first_request("CLI", served),
         "Server running, a bare flow's first task": lambda: to_printed_time(BARE_FLOW),
     }
@@ -105,7 +107,8 @@ def start_up(bench: Bench) -> Iterator[Row]:
         "Deployment": lambda: to_first_request("deployment", served),
         "Deployment, a bare flow's start": to_bare_deployment,
     }
-    yield from _medians(commands, 9)
+    yield from _medians(embedded, 5)
+    yield from _medians(on_a_server, 9)
     yield from _medians(deployments, 3)
 
 
