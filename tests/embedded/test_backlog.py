@@ -1,4 +1,5 @@
 import asyncio
+from weakref import WeakSet
 
 import pytest
 
@@ -33,3 +34,18 @@ def test_a_stop_ends_the_wait(sent):
     (stop := StopSignal()).stop(Cancelled("Stopped."))
     with pytest.raises(Cancelled):
         wait_while_behind(stop)
+
+
+def test_a_queue_that_another_thread_starts_meanwhile_does_not_fail_the_session(monkeypatch):
+    from prefect._internal.concurrency import services
+
+    class Growing(WeakSet):
+        def __iter__(self):
+            for service in super().__iter__():
+                self.add(newcomer)
+                yield service
+
+    first, newcomer = StopSignal(), StopSignal()
+    monkeypatch.setattr(services, "_active_services", queues := Growing([first]))
+    wait_while_behind(StopSignal())
+    assert newcomer in queues

@@ -80,7 +80,8 @@ def senders() -> list[Any]:
 def wait_while_behind(stop: StopSignal) -> None:
     """Dozens of busy sessions queue events faster than Prefect's one thread sends them."""
     deadline = time.monotonic() + CATCH_UP_SECONDS
-    with suppress(AttributeError):  # The queues are Prefect's internals.
+    # The queues are Prefect's internals, and another thread may add one while they are listed.
+    with suppress(AttributeError, RuntimeError):
         while time.monotonic() < deadline and _backlog() > LONGEST_BACKLOG:
             stop.sleep(0.25)
 
